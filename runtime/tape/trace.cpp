@@ -176,7 +176,9 @@ Tensors run_with_tangents(const Trace& trace, const Slots& inputs, const Slots& 
     bool any_given = false;
     for (const Argument& argument : moved) {
       given.push_back(argument.tensors);
-      for (const Tensor& tangent : argument.tensors) any_given |= tangent.defined();
+      // What has no elements moves nothing, even where its statistics are NaN.
+      for (const Tensor& tangent : argument.tensors)
+        any_given |= tangent.defined() && tangent.numel() > 0;
     }
     const bool any_real = std::any_of(call.results.begin(), call.results.end(), [&](Value result) {
       return result.id >= 0 && is_floating(trace.values[result.id].dtype);
