@@ -8,14 +8,20 @@ add_library(halograd_check STATIC
   expect.cpp
   finite_differences.cpp
   graph_evaluator.cpp
+  guard_pages.cpp
   inference.cpp
+  isolation.cpp
   kernels.cpp
+  odd_attributes.cpp
   plain_reference.cpp
   reference.cpp
   refusals.cpp
+  reproducibility.cpp
   sample.cpp
+  search.cpp
   shapes.cpp
   size_expression.cpp)
 target_include_directories(halograd_check PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(halograd_check PUBLIC halograd::headers)
 target_compile_options(halograd_check PRIVATE -O1)
+set_source_files_properties(arithmetic.cpp array.cpp graph_evaluator.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -14,6 +14,10 @@ using P = internal::Primitive;
 /// The error allowed to exp, log and rsqrt, in epsilons.
 constexpr double kFunctionRoundings = 2;
 
+constexpr double kLargestExactInteger = 0x1p53;
+
+bool is_arithmetic(P primitive) { return primitive == P::Mul || primitive == P::Function; }
+
 Cell truth(bool holds, bool doubtful) { return {holds ? 1.0 : 0.0, doubtful ? 1.0 : 0.0}; }
 
 Cell select(const Cell& condition, const Cell& if_true, const Cell& if_false) {
@@ -21,7 +25,7 @@ Cell select(const Cell& condition, const Cell& if_true, const Cell& if_false) {
   const double gap = std::abs(if_true.value - if_false.value);
   if (condition.error > 0 && std::isfinite(gap))
     chosen.error = gap + if_true.error + if_false.error;
-  chosen.outside |= condition.outside;
+  chosen.taints |= condition.taints;
   return chosen;
 }
 
@@ -171,8 +175,25 @@ Cell CellArithmetic::map(const internal::Node& node, ValueType operand_type,
           result.error = INFINITY;
       }
   }
-  result.outside = a.outside || b.outside;
+  result.taints = a.taints | b.taints;
+  const bool is_whole = integral_ || node.type == ValueType::Integer;
+  if (is_whole && is_arithmetic(node.primitive) && std::abs(result.value) > kLargestExactInteger)
+    result.taints |= kOutOfRange;
   return result;
+}
+
+[[gnu::flatten]] Cell CellArithmetic::sum_of_products(const internal::Node& product, const Cell* a,
+                                                      const Sizes& a_offsets, const Cell* b,
+                                                      const Sizes& b_offsets) {
+  RunningSum sum;
+  for (size_t at = 0; at < a_offsets.size(); ++at) {
+    const Cell& x = a[a_offsets[at]];
+    const Cell& y = b[b_offsets[at]];
+    const Cell term = real_map(P::Mul, x, y);
+    const bool is_usual = std::isfinite(term.value) && (x.taints | y.taints) == 0;
+    sum.add(is_usual ? term : map(product, ValueType::Real, {x, y}));
+  }
+  return sum.total(unit_);
 }
 
 void RunningSum::add(const Cell& term) {
@@ -182,7 +203,7 @@ void RunningSum::add(const Cell& term) {
   lost_ += (sum_.value - (next - taken)) + (term.value - taken);
   sum_.value = next;
   sum_.error += term.error;
-  sum_.outside |= term.outside;
+  sum_.taints |= term.taints;
   magnitude_ += std::abs(term.value);
   if (term.value == 0) return;
   if (terms_ == 0) first_ = term.value;

@@ -18,6 +18,8 @@ class CellArithmetic {
   /// A number that the runtime computes in f64 and hands to the kernel.
   [[nodiscard]] Cell scalar(double value, internal::ValueType type) const;
   Cell map(const internal::Node& node, internal::ValueType operand_type, const Operands& operands);
+  Cell sum_of_products(const internal::Node& product, const Cell* a, const Sizes& a_offsets,
+                       const Cell* b, const Sizes& b_offsets);
   /// -1, 0 or 1, and 2 if either is NaN.
   int order(const Cell& a, const Cell& b);
   /// Whether rounding could put the two in the other order.

@@ -6,13 +6,13 @@
 #include <cstring>
 #include <limits>
 
+#include "runtime/check/guard_pages.h"
 #include "runtime/core/frame.h"
 #include "runtime/core/strided.h"
 
 namespace halograd::check {
 namespace {
 
-constexpr int kMarker = 0xff;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 struct FloatFormat {
@@ -149,6 +149,7 @@ double largest_finite(DType dtype) {
 double round_to(DType dtype, double value) {
   if (!is_floating(dtype)) return round_to_integer(dtype, value);
   if (dtype == DType::F64 || !std::isfinite(value)) return value;
+  if (dtype == DType::F32) return static_cast<float>(value);
   const FloatFormat format = format_of(dtype);
   const int last_place = std::max(std::ilogb(value), format.least_exponent) - format.fraction_bits;
   const double rounded = std::ldexp(std::nearbyint(std::ldexp(value, -last_place)), last_place);
@@ -170,13 +171,19 @@ Cell stored_as(DType dtype, Cell cell) {
 
 GuardedTensor::GuardedTensor(const Array& layout, int64_t margin) {
   int64_t before = margin;
-  int64_t after = margin + 1;
-  for (size_t dim = 0; dim < layout.shape.size(); ++dim) {
-    const int64_t reach = std::max<int64_t>(layout.shape[dim] - 1, 0) * layout.strides[dim];
+  const bool is_empty = element_count(layout.shape) == 0;
+  int64_t after = margin + (is_empty ? 0 : 1);
+  for (size_t dim = 0; dim < layout.shape.size() && !is_empty; ++dim) {
+    const int64_t reach = (layout.shape[dim] - 1) * layout.strides[dim];
     (reach < 0 ? before : after) += std::abs(reach);
   }
+  // Allocations are aligned, but the tensor must touch its guard page.
+  const size_t size = element_size(layout.dtype);
+  const size_t bytes = (before + after) * size;
+  const auto spare = static_cast<int64_t>(-bytes % kGuardedAlignment / size);
+  (lies_at_back(bytes) ? before : after) += spare;
   memory_ = Tensor::empty({before + after}, layout.dtype);
-  std::memset(memory_.raw_data(), kMarker, memory_.numel() * element_size(layout.dtype));
+  std::memset(memory_.raw_data(), kMarker, memory_.numel() * size);
   view_ = internal::view_of(memory_, layout.shape, layout.strides, before);
 }
 

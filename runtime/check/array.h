@@ -17,10 +17,16 @@ class Failure : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// What a cell passes on to all that is computed from it.
+enum Taint : uint8_t {
+  kOutside = 1,     ///< A read outside a tensor.
+  kOutOfRange = 2,  ///< An overflow that the reference cannot follow, so any value may be right.
+};
+
 struct Cell {
   double value = 0;
-  double error = 0;      ///< How far a correct kernel may be from `value`.
-  bool outside = false;  ///< It depends on a read outside a tensor.
+  double error = 0;  ///< How far a correct kernel may be from `value`.
+  uint8_t taints = 0;
 
   /// Rounding decides whether it is NaN or one of the infinities.
   [[nodiscard]] bool is_any_non_finite() const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/check/reference.h"
+#include "runtime/core/strided.h"
 
 namespace halograd::check {
 namespace {
@@ -90,7 +91,8 @@ class Spoiler {
                             std::any_of(others.begin(), others.end(), [](const Slot* other) {
                               return other->type == ValueType::Real && !other->converts;
                             });
-    if (slot.type != ValueType::Real || must_agree) {
+    // As in ATen, an index with no elements may have any dtype.
+    if (slot.type == ValueType::Real ? must_agree : !tensor().cells.empty()) {
       add_tensor("of the wrong dtype,", tensor().dtype == DType::F64 ? DType::F32 : DType::F64,
                  tensor().shape);
     }
@@ -147,7 +149,10 @@ class Spoiler {
       if (!dim || !is_fixed(slot, parts[0])) continue;
       Sizes shape = tensor().shape;
       ++shape[*dim];
-      add_tensor("with a mismatched extent,", tensor().dtype, shape);
+      add_tensor("with an extent too long,", tensor().dtype, shape);
+      // An extent of 1 may broadcast.
+      shape[*dim] -= 2;
+      if (shape[*dim] > 1) add_tensor("with an extent too short,", tensor().dtype, shape);
     }
   }
 
@@ -156,6 +161,7 @@ class Spoiler {
       if (check.argument != slot.name || check.limit == kNone || tensor().cells.empty()) continue;
       for (const double index : {-1.0, call_.entries[0].evaluate(check.limit).real(), 0x1p40}) {
         ArgumentOf<Array> argument = own();
+        argument.tensors[0].strides = row_major_strides(tensor().shape);
         argument.tensors[0].cells.back().value = index;
         add("with the index " + Sym(index).text(), argument);
         if (Reference().indices_are_in_range(op_, calls_.back().arguments)) calls_.pop_back();
@@ -188,5 +194,27 @@ class Spoiler {
 }  // namespace
 
 std::vector<BadCall> bad_calls(const Sample& sample) { return Spoiler(sample).all(); }
+
+std::string spoil_one(Arrays& arrays, Random& random) {
+  std::vector<Array*> defined;
+  for (Array& array : arrays) {
+    if (array.defined) defined.push_back(&array);
+  }
+  if (defined.empty()) return "";
+  Array& array = *random.pick(defined);
+  const std::string right = array.spec().text();
+  DType dtype = array.dtype;
+  Sizes shape = array.shape;
+  if (random.one_in(4)) {
+    dtype = dtype == DType::F64 ? DType::F32 : DType::F64;
+  } else if (shape.empty() || random.one_in(4)) {
+    shape.push_back(random.between(1, 2));
+  } else {
+    int64_t& extent = shape[random.below(shape.size())];
+    extent += extent > 0 && random.one_in(2) ? -1 : 1;
+  }
+  array = Array(dtype, shape);
+  return array.spec().text() + " in place of " + right;
+}
 
 }  // namespace halograd::check

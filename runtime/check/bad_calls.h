@@ -13,4 +13,8 @@ struct BadCall {
 /// Each differs from the sample by one fault.
 std::vector<BadCall> bad_calls(const Sample& sample);
 
+/// Changes the dtype, the rank or an extent of one array that is defined, and describes it. Gives
+/// nothing if there is none.
+std::string spoil_one(Arrays& arrays, Random& random);
+
 }  // namespace halograd::check

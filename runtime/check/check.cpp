@@ -54,6 +54,7 @@ constexpr std::array kChecks = {
     Check{"strided tails", matches_reference, Dtypes::OneOfEachKind, 6, kStridedTails},
     Check{"large", matches_reference, Dtypes::F32, 1, kLarge},
     Check{"large and strided", matches_reference, Dtypes::OneOfEachKind, 1, kStridedLarge},
+    Check{"threads", is_same_on_any_threads, Dtypes::F32, 1, kLarge},
     Check{"NaN and infinity", matches_reference, Dtypes::Floating, 6, kNonFinite},
     Check{"mixed dtypes", matches_reference, Dtypes::Mixable, 6, kMixed},
     Check{"out form", writes_only_its_outputs, Dtypes::All, 3, kStridedTails},

@@ -10,6 +10,7 @@ namespace halograd::check {
 namespace {
 
 bool is_close(DType dtype, const Cell& found, const Cell& expected) {
+  if ((expected.taints & kOutOfRange) != 0) return true;
   if (expected.is_any_non_finite()) return !std::isfinite(found.value);
   if (std::isnan(found.value) || std::isnan(expected.value)) {
     return std::isnan(found.value) && std::isnan(expected.value);

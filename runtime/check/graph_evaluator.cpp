@@ -20,6 +20,13 @@ int64_t axis_extent(const Binding& entry, int axis) {
   return count;
 }
 
+bool sums_products(const Variant& variant, const Node& node) {
+  if (node.kind != NodeKind::Reduce || node.primitive != Primitive::Add) return false;
+  const Node& term = variant.nodes[node.args[0]];
+  return term.kind == NodeKind::Map && term.primitive == Primitive::Mul &&
+         term.type == ValueType::Real && !term.uniform;
+}
+
 GraphEvaluator::GraphEvaluator(const BoundCall& call, const Binding& entry,
                                const ArrayArguments& arguments, uint64_t& branches)
     : call_(call),
@@ -108,7 +115,8 @@ GraphEvaluator::Field GraphEvaluator::load(const Node& node) const {
     Cell& cell = values[to[at]] = array.cells[from[at]];
     if (!converted) continue;
     if (cell.error > 0) cell.error += epsilon(call_.dtype) * std::abs(cell.value);
-    cell.value = round_to(call_.dtype, cell.value);
+    // As in ATen, f64 reaches 16 bits through f32.
+    cell.value = round_to(call_.dtype, round_to(compute_dtype(call_.dtype), cell.value));
   }
   return values;
 }
@@ -150,7 +158,24 @@ GraphEvaluator::Field GraphEvaluator::map(const Node& node, bool rounds) {
   return values;
 }
 
+GraphEvaluator::Field GraphEvaluator::sum_of_products(const Node& node) {
+  const Node& term = variant_.nodes[node.args[0]];
+  const Field& a = field(term.args[0]);
+  const Field& b = field(term.args[1]);
+  const Sizes a_starts = offsets_in(node.axes, term.args[0]);
+  const Sizes b_starts = offsets_in(node.axes, term.args[1]);
+  const Sizes a_steps = offsets_in(node.over, term.args[0]);
+  const Sizes b_steps = offsets_in(node.over, term.args[1]);
+  Field values(a_starts.size());
+  for (size_t at = 0; at < values.size() && !a_steps.empty(); ++at) {
+    values[at] =
+        arithmetic_.sum_of_products(term, &a[a_starts[at]], a_steps, &b[b_starts[at]], b_steps);
+  }
+  return values;
+}
+
 GraphEvaluator::Field GraphEvaluator::sum(const Node& node) {
+  if (sums_products(variant_, node)) return sum_of_products(node);
   const Field& terms = field(node.args[0]);
   const Sizes from = offsets_in(node.axes | node.over, node.args[0]);
   const Sizes to = offsets(node.axes | node.over, node.axes);
@@ -168,8 +193,18 @@ GraphEvaluator::Field GraphEvaluator::product(const Node& node) {
   const Sizes from = offsets_in(node.axes | node.over, node.args[0]);
   const Sizes to = offsets(node.axes | node.over, node.axes);
   Field values(size(node.axes), Cell{1});
+  // A kernel may multiply in any order, so these are the extremes that it may pass through.
+  std::vector<double> largest(values.size(), 1);
+  std::vector<double> least(values.size(), 1);
   for (size_t at = 0; at < to.size(); ++at) {
     values[to[at]] = arithmetic_.map(node, node.type, {values[to[at]], terms[from[at]]});
+    const double magnitude = std::abs(terms[from[at]].value);
+    if (std::isnormal(magnitude)) (magnitude > 1 ? largest : least)[to[at]] *= magnitude;
+  }
+  const DType dtype = compute_dtype(call_.dtype);
+  for (size_t at = 0; at < values.size() && is_floating(dtype); ++at) {
+    if (std::max(largest[at], 4 / least[at]) > largest_finite(dtype))
+      values[at].taints |= kOutOfRange;
   }
   return values;
 }
@@ -198,7 +233,7 @@ GraphEvaluator::Field GraphEvaluator::at_max(const Node& node) {
     }
     if (doubtful)
       value.error = std::abs(payload.value - before.value) + payload.error + before.error;
-    value.outside = before.outside || key.outside || payload.outside;
+    value.taints = before.taints | key.taints | payload.taints;
   }
   return values;
 }
@@ -224,7 +259,7 @@ GraphEvaluator::Field GraphEvaluator::gather(const Node& node) {
   const Field& source = field(node.args[0]);
   const Sizes from = indexed_offsets(node, node.axes, variant_.nodes[node.args[0]].axes);
   const NodeId fill = gather_fill(node);
-  const Field outside{{.outside = true}};
+  const Field outside{{.taints = kOutside}};
   const Field& fills = fill == kNone ? outside : field(fill);
   const Sizes fill_at = fill == kNone ? Sizes(from.size()) : offsets_in(node.axes, fill);
   Field values(from.size());
@@ -342,7 +377,7 @@ void GraphEvaluator::compute(int slot, Array& result) {
   std::vector<RunningSum> sums(summed ? result.cells.size() : 0);
   for (size_t at = 0; at < to.size(); ++at) {
     const Cell cell = stored_as(result.dtype, values[from[at]]);
-    if (cell.outside) {
+    if ((cell.taints & kOutside) != 0) {
       throw Failure("element " + std::to_string(at) + " of " + info.name + ", which is " +
                     result.spec().text() + ", reads outside a tensor, so the shape rule is wrong");
     }

@@ -10,6 +10,9 @@ namespace halograd::check {
 /// The points along an axis, whose dimensions count as one.
 int64_t axis_extent(const internal::Binding& entry, int axis);
 
+/// Whether the node is a sum of products of real numbers.
+bool sums_products(const internal::Variant& variant, const internal::Node& node);
+
 /// For one entry of a call.
 class GraphEvaluator {
  public:
@@ -32,6 +35,8 @@ class GraphEvaluator {
   Field as_rounded(internal::NodeId id);
   Field map(const internal::Node& node, bool rounds = false);
   Field sum(const internal::Node& node);
+  /// With no field for the products, which would be the largest by far.
+  Field sum_of_products(const internal::Node& node);
   Field at_max(const internal::Node& node);
   Field gather(const internal::Node& node);
   Field product(const internal::Node& node);

@@ -2,6 +2,8 @@
 // false if the sample cannot tell.
 #pragma once
 
+#include <functional>
+
 #include "runtime/check/sample.h"
 
 namespace halograd::check {
@@ -23,8 +25,17 @@ bool second_order_matches_finite_differences(Sample& sample);
 // inference.cpp
 bool infers_real_shapes(Sample& sample);
 
+// odd_attributes.cpp
+/// With an integer attribute far from its examples, the call is either refused or right.
+enum class Verdict : uint8_t { Untried, Refused, Right };
+Verdict try_odd_attribute(Sample& sample, const std::function<void()>& before_call);
+
+// reproducibility.cpp
+bool is_same_on_any_threads(Sample& sample);
+
 // refusals.cpp
 bool refuses_bad_arguments(Sample& sample);
+bool refuses_one_bad_call(Sample& sample);
 bool refuses_what_it_disclaims(Sample& sample);
 
 /// The sum of the products of all elements, with the error that follows from theirs.

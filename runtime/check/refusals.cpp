@@ -13,7 +13,9 @@ void expect_refusal(const Op& op, const std::string& what, const std::function<v
   const Error error = expect_error(what, action);
   const std::string message = error.what();
   std::vector<std::string> names = op.argument_names();
-  for (const std::string& output : op.output_names()) names.push_back(output);
+  for (const std::string& output : op.output_names()) {
+    names.insert(names.end(), {output, "grad_" + output});
+  }
   const bool is_named = std::any_of(names.begin(), names.end(), [&](const std::string& name) {
     const std::string start = op.name() + ": " + name;
     return message.starts_with(start + ":") || message.starts_with(start + "[");
@@ -44,6 +46,72 @@ void expect_no_effect(const Sample& sample, const std::string& what, const Array
     if (!output.is_untouched()) throw Failure(what + " is refused, but writes an output");
   }
 }
+
+/// A sample's real results, beside which calls with one fault are tried.
+class Refusals {
+ public:
+  explicit Refusals(Sample& sample)
+      : sample_(sample),
+        op_(sample.op),
+        outputs_(op_(to_tensors(sample.arguments))),
+        cotangents_(sample.is_differentiable() ? sample.draw_cotangents() : Arrays()) {}
+
+  void try_forward(const BadCall& call) const {
+    const std::string what = "a call with " + call.fault;
+    expect_refusal(op_, what, [&] { op_(to_tensors(call.arguments)); });
+    expect_no_effect(sample_, what, call.arguments, to_arrays(outputs_));
+  }
+
+  [[nodiscard]] bool has_derivatives() const { return !flattened({cotangents_}).empty(); }
+
+  void try_vjp(const BadCall& call) const {
+    expect_refusal(op_, "the VJP with " + call.fault, [&] {
+      (void)op_.vjp(to_tensors(call.arguments), as_slots(outputs_),
+                    as_slots(to_tensors(cotangents_)));
+    });
+  }
+
+  void try_jvp(const BadCall& call) const {
+    expect_refusal(op_, "the JVP with " + call.fault,
+                   [&] { (void)op_.jvp(to_tensors(call.arguments), as_slots(outputs_), {}); });
+  }
+
+  /// False if there is no output.
+  [[nodiscard]] bool try_misfit_output() const {
+    Arrays layouts = to_arrays(outputs_);
+    const std::string fault = spoil_one(layouts, sample_.random);
+    if (fault.empty()) return false;
+    expect_no_effect(sample_, "a call into " + fault, sample_.arguments, layouts);
+    return true;
+  }
+
+  void try_misfit_cotangent() const {
+    Arrays spoiled = cotangents_;
+    const std::string fault = spoil_one(spoiled, sample_.random);
+    expect_refusal(op_, "the VJP of " + fault, [&] {
+      (void)op_.vjp(to_tensors(sample_.arguments), as_slots(outputs_),
+                    as_slots(to_tensors(spoiled)));
+    });
+  }
+
+  /// False if no argument has a tangent.
+  [[nodiscard]] bool try_misfit_tangent() const {
+    ArraySlots spoiled = sample_.draw_tangents();
+    const std::string fault =
+        spoil_one(spoiled[sample_.random.below(spoiled.size())], sample_.random);
+    if (fault.empty()) return false;
+    expect_refusal(op_, "the JVP along " + fault, [&] {
+      (void)op_.jvp(to_tensors(sample_.arguments), as_slots(outputs_), to_tensors(spoiled));
+    });
+    return true;
+  }
+
+ private:
+  Sample& sample_;
+  const Op& op_;
+  Tensors outputs_;
+  Arrays cotangents_;
+};
 
 Tensor ones_like(const Tensor& tensor) { return Tensor::full(tensor.shape(), 1, tensor.dtype()); }
 
@@ -88,27 +156,36 @@ void check_disclaimed_argument(Sample& sample, const Tensors& outputs, size_t pa
 }  // namespace
 
 bool refuses_bad_arguments(Sample& sample) {
-  const Op& op = sample.op;
-  const Tensors outputs = op(to_tensors(sample.arguments));
-  Arrays layouts = to_arrays(outputs);
-  const Slots cotangents =
-      sample.is_differentiable() ? as_slots(to_tensors(sample.draw_cotangents())) : Slots();
+  const Refusals refusals(sample);
   const std::vector<BadCall> calls = bad_calls(sample);
-  for (const auto& [fault, arguments] : calls) {
-    const Arguments tensors = to_tensors(arguments);
-    expect_refusal(op, "a call with " + fault, [&] { op(tensors); });
-    expect_no_effect(sample, "a call with " + fault, arguments, layouts);
-    if (flattened(to_arrays(cotangents)).empty()) continue;
-    expect_refusal(op, "the VJP with " + fault,
-                   [&] { (void)op.vjp(tensors, as_slots(outputs), cotangents); });
+  for (const BadCall& call : calls) {
+    refusals.try_forward(call);
+    if (refusals.has_derivatives()) refusals.try_vjp(call);
   }
-  if (!layouts.empty() && layouts.back().defined) {
-    Sizes shape = layouts.back().shape;
-    shape.push_back(2);
-    layouts.back() = Array(layouts.back().dtype, shape);
-    expect_no_effect(sample, "a call into an output of the wrong shape", sample.arguments, layouts);
+  return refusals.try_misfit_output() || !calls.empty();
+}
+
+bool refuses_one_bad_call(Sample& sample) {
+  Random& random = sample.random;
+  const Refusals refusals(sample);
+  const bool derives = refusals.has_derivatives() && random.one_in(2);
+  if (random.one_in(4)) {
+    if (!derives) return refusals.try_misfit_output();
+    if (random.one_in(2)) return refusals.try_misfit_tangent();
+    refusals.try_misfit_cotangent();
+    return true;
   }
-  return !calls.empty();
+  const std::vector<BadCall> calls = bad_calls(sample);
+  if (calls.empty()) return false;
+  const BadCall& call = calls[random.below(calls.size())];
+  if (!derives) {
+    refusals.try_forward(call);
+  } else if (random.one_in(2)) {
+    refusals.try_vjp(call);
+  } else {
+    refusals.try_jvp(call);
+  }
+  return true;
 }
 
 bool refuses_what_it_disclaims(Sample& sample) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <map>
 #include <numeric>
 #include <utility>
 
@@ -22,11 +21,12 @@ constexpr int kMostDraws = 600;
 
 /// Gives all positions that share an offset the value of the first.
 void repeat_shared_elements(Array& array) {
-  const Sizes offsets = offsets_of(array.shape, array.strides);
-  std::map<int64_t, Cell> first;
-  for (size_t at = 0; at < offsets.size(); ++at) {
-    array.cells[at] = first.emplace(offsets[at], array.cells[at]).first->second;
+  Sizes strides = row_major_strides(array.shape);
+  for (size_t dim = 0; dim < strides.size(); ++dim) {
+    if (array.strides[dim] == 0) strides[dim] = 0;
   }
+  const Sizes firsts = offsets_of(array.shape, strides);
+  for (size_t at = 0; at < firsts.size(); ++at) array.cells[at] = array.cells[firsts[at]];
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ Sample::Sample(const LoadedOp& loaded, const Variant& chosen, DType dtype, const
     const bool late = draw >= kMostDraws / 2;
     const Extents extents = late && style.extents == Extents::Empty ? Extents::Unit : style.extents;
     try {
-      if (try_draw(dtype, extents, late ? draw - kMostDraws / 2 + 1 : 1)) return;
+      if (try_draw(dtype, extents, style.effort * (late ? draw - kMostDraws / 2 + 1 : 1))) return;
     } catch (const Error& error) {
       refusal = error.what();
     }

@@ -17,6 +17,7 @@ struct Style {
   Values values = Values::Spread;
   bool strided = false;
   bool mixed_dtypes = false;
+  double effort = 1;  ///< Multiplies the work that the reference may have to do.
 };
 
 class Sample {

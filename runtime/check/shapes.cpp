@@ -1,6 +1,7 @@
 #include "runtime/check/shapes.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -18,7 +19,22 @@ constexpr int64_t kLargeTensor = 70'000;
 
 /// The most points that a node of the graph may have.
 double work_limit(Extents extents) {
+  if (extents == Extents::Edges) return 300;
   return extents == Extents::Large ? 1e6 : extents == Extents::Tails ? 3e4 : 5e3;
+}
+
+/// A product that is only summed is never stored, so its points cost less.
+constexpr double kCostOfTerm = 1.0 / 8;
+
+/// By node.
+std::vector<double> costs_of_points(const Variant& variant) {
+  std::vector<double> costs(variant.nodes.size(), kCostOfTerm);
+  for (const Node& node : variant.nodes) {
+    for (const NodeId arg : node.args) {
+      if (!sums_products(variant, node)) costs[arg] = 1;
+    }
+  }
+  return costs;
 }
 
 bool reads_parameter(const Variant& variant, NodeId id, int parameter) {
@@ -87,6 +103,8 @@ class ShapeDrawer {
   }
 
   int64_t small_extent() {
+    // Windows of 1 and 3 have routes of their own.
+    if (extents_ == Extents::Edges) return random_.pick<int64_t>({1, 1, 2, 3, 3, 3, 4, 5});
     return random_.one_in(extents_ == Extents::Unit ? 2 : 10) ? 1 : random_.between(2, 6);
   }
 
@@ -174,6 +192,32 @@ class ShapeDrawer {
       *random_.pick(extents) = random_.pick<int64_t>({7, 9, 15, 16, 17, 31, 33, 64, 67, 131});
     }
     if (extents_ == Extents::Large) grow(extents);
+    return extents_ != Extents::Edges || move_to_edges(extents);
+  }
+
+  /// A power of two times 1, 3, 5 or 7, or one beside it, up to about `most`.
+  int64_t edge_extent(double most) {
+    const auto factor = random_.pick<int64_t>({1, 1, 1, 3, 3, 5, 7});
+    const auto doublings = static_cast<int64_t>(std::log2(most / static_cast<double>(factor)));
+    return (factor << random_.between(1, std::max<int64_t>(doublings, 1))) + random_.between(-1, 1);
+  }
+
+  /// Shares out the work that is allowed among a few extents.
+  bool move_to_edges(const std::vector<int64_t*>& extents) {
+    std::optional<Geometry> found = geometry();
+    if (!found) return false;
+    const auto tries = static_cast<int64_t>(std::log2(work_limit_)) - 5;
+    for (int64_t left = tries; left > 0 && 2 * found->work < work_limit_; --left) {
+      int64_t& extent = *random_.pick(extents);
+      const int64_t before = extent;
+      const double room = work_limit_ / std::max(found->work, 1.0) * static_cast<double>(before);
+      extent = std::max(before, edge_extent(random_.one_in(4) ? room : std::min(room, 160.0)));
+      if (std::optional<Geometry> larger = geometry()) {
+        found = std::move(larger);
+      } else {
+        extent = before;
+      }
+    }
     return true;
   }
 
@@ -269,13 +313,7 @@ class ShapeDrawer {
       if (slot.parameter != kNone) found.shapes[slot.parameter] = shape;
       found.largest_tensor = std::max(found.largest_tensor, element_count(shape));
     }
-    found.work = static_cast<double>(found.largest_tensor);
-    for (const Node& node : variant_.nodes) {
-      double points = 1;
-      for (const int axis : members(node.axes))
-        points *= static_cast<double>(axis_extent(binding, axis));
-      found.work = std::max(found.work, points);
-    }
+    found.work = reference_work(variant_, binding);
     if (found.work > work_limit_) return {};
     return found;
   }
@@ -328,6 +366,30 @@ class ShapeDrawer {
 };
 
 }  // namespace
+
+double reference_work(const Variant& variant, const Binding& entry) {
+  std::vector<double> lengths(variant.axes.size(), 1);
+  for (size_t axis = 0; axis < lengths.size(); ++axis) {
+    for (const Sym& extent : entry.extents(static_cast<int>(axis)))
+      lengths[axis] *= extent.is_constant() ? extent.real() : 1;
+  }
+  const auto points = [&](AxisSet axes) {
+    double product = 1;
+    for (; axes != 0; axes &= axes - 1) product *= lengths[std::countr_zero(axes)];
+    return product;
+  };
+  double work = 0;
+  for (const Slot& slot : variant.slots) {
+    if (slot.role <= Role::Output) work = std::max(work, points(slot.axes()));
+  }
+  const std::vector<double> costs = costs_of_points(variant);
+  for (size_t id = 0; id < costs.size(); ++id) {
+    const Node& node = variant.nodes[id];
+    work = std::max(
+        {work, costs[id] * points(node.axes), kCostOfTerm * points(node.uniform ? 0 : node.over)});
+  }
+  return work;
+}
 
 std::optional<SpecArguments> draw_shapes(const LoadedOp& op, const Variant& variant,
                                          Extents extents, double effort, Random& random) {

@@ -13,8 +13,12 @@ enum class Extents : uint8_t {
   Unit,   ///< Few dimensions, many of size 1.
   Empty,  ///< One extent is 0.
   Tails,  ///< Just past a multiple of the vector widths.
+  Edges,  ///< Next to multiples of vectors, tiles and blocks, as far as the effort allows.
   Large,  ///< Enough elements for several tasks.
 };
+
+/// About the most points that the reference evaluates for one node.
+double reference_work(const internal::Variant& variant, const internal::Binding& entry);
 
 /// Arguments for which the shapes fit together, with every tensor in f32. The op's requirements may
 /// still refuse them. `effort` multiplies the work that the reference may have to do.

@@ -9,6 +9,7 @@
 
 #include "runtime/api/text.h"
 #include "runtime/check/check.h"
+#include "runtime/check/search.h"
 #include "runtime/cli/explain.h"
 #include "runtime/core/errors.h"
 
@@ -118,13 +119,31 @@ int shape(const Words& words, const Context& context) {
   return kSuccess;
 }
 
-uint64_t parse_seed(const std::string& text) {
-  uint64_t seed = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
-  if (error != std::errc() || end != text.data() + text.size()) {
-    refuse("--seed must be a whole number from 0 to 2^64 - 1, not '" + text + "'");
+uint64_t take_number(Words& words, const std::string& name, uint64_t number) {
+  for (const std::string& text : take_option(words, name)) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size()) {
+      refuse(name + " must be a whole number from 0 to 2^64 - 1, not '" + text + "'");
+    }
   }
-  return seed;
+  return number;
+}
+
+/// The ops that `names` lists, or all if it is empty.
+std::vector<Op> named_ops(const std::string& verb, const Words& names, const Words& options,
+                          const Context& context) {
+  std::vector<Op> ops = names.empty() ? context.ops : std::vector<Op>();
+  for (const std::string& name : names) {
+    if (name.starts_with('-')) refuse_word(verb, name, options);
+    ops.push_back(Op::find(name));
+  }
+  return ops;
+}
+
+std::string command_with_packs(const std::string& verb, const Context& context) {
+  std::string command = "halograd " + verb;
+  for (const std::string& pack : context.packs) command += " --pack " + shell_word(pack);
+  return command;
 }
 
 void require_cpu(const std::string& device) {
@@ -136,16 +155,10 @@ void require_cpu(const std::string& device) {
 
 int run_checks(const Words& words, const Context& context) {
   Words names = words;
-  uint64_t seed = check::kDefaultSeed;
-  for (const std::string& text : take_option(names, "--seed")) seed = parse_seed(text);
+  const uint64_t seed = take_number(names, "--seed", check::kDefaultSeed);
   for (const std::string& device : take_option(names, "--device")) require_cpu(device);
-  std::vector<Op> ops = names.empty() ? context.ops : std::vector<Op>();
-  for (const std::string& name : names) {
-    if (name.starts_with('-')) refuse_word("check", name, {"--seed", "--device", "--pack"});
-    ops.push_back(Op::find(name));
-  }
-  std::string command = "halograd check";
-  for (const std::string& pack : context.packs) command += " --pack " + shell_word(pack);
+  const std::vector<Op> ops = named_ops("check", names, {"--seed", "--device", "--pack"}, context);
+  const std::string command = command_with_packs("check", context);
 
   size_t total = 0;
   size_t total_failed = 0;
@@ -165,6 +178,22 @@ int run_checks(const Words& words, const Context& context) {
   return total_failed == 0 ? kSuccess : kChecksFailed;
 }
 
+int run_search(const Words& words, const Context& context) {
+  Words names = words;
+  check::SearchOptions options{.large = std::erase(names, "--large") > 0,
+                               .command = command_with_packs("search", context)};
+  options.seed = take_number(names, "--seed", options.seed);
+  options.first_round = take_number(names, "--round", 0);
+  options.minutes = take_number(names, "--minutes", 0);
+  options.calls = take_number(names, "--calls", options.minutes > 0 ? UINT64_MAX : options.calls);
+  const Words known{"--calls", "--minutes", "--seed", "--round", "--large", "--pack"};
+  const auto [valid, invalid, failed] =
+      check::search(named_ops("search", names, known, context), options, context.out);
+  context.out << valid << " valid and " << invalid << " invalid calls passed, " << failed
+              << " failed\n";
+  return failed == 0 ? kSuccess : kChecksFailed;
+}
+
 int explain(const Words& words, const Context& context) {
   if (words.size() != 1) refuse("explain takes one op, as in: halograd explain relu");
   context.out << explanation(internal::find_op(words[0]));
@@ -172,7 +201,7 @@ int explain(const Words& words, const Context& context) {
 }
 
 constexpr const char* kPackHelp =
-    "  --pack FILE   Load a pack of ops. list and check then cover only the packs' ops\n";
+    "  --pack FILE   Load a pack of ops. Its ops then stand for \"all ops\"\n";
 
 struct Verb {
   const char* name;
@@ -196,6 +225,14 @@ constexpr std::array kVerbs = {
          "Checks all ops unless some are named, and exits with 1 if a check fails.\n"
          "  --seed N      Draw other samples (default 1)\n"
          "  --device cpu  Where the kernels run\n"},
+    Verb{"search", run_search, "search [OP...] [--calls N] [--minutes M]",
+         "Search for faults with random calls",
+         "Calls all ops unless some are named, and exits with 1 if a call fails.\n"
+         "  --calls N     Stop after N calls (default 10000, or none with --minutes)\n"
+         "  --minutes M   Stop after M minutes\n"
+         "  --seed N      Draw other calls (default 1)\n"
+         "  --round N     Skip the first N samples of each op\n"
+         "  --large       Draw only sizes that span several blocks and tasks\n"},
     Verb{"explain", explain, "explain OP", "Show an op's formulas, saved tensors and loop nests",
          "Each variant has its forward, VJP and JVP, its composite rules, and its kernels.\n"},
 };

@@ -154,6 +154,7 @@ internal::Scratch*& internal::active_scratch() {
 
 void* internal::allocate(size_t bytes, Scratch* scratch) noexcept {
   if (bytes > kLargestRequest) return nullptr;
+  if (const ExactAllocator* exact = exact_allocator) return exact->allocate(bytes);
   const size_t padded = (bytes / kAlignment + 3) * kAlignment;
   Header* header = from_anywhere(padded, scratch);
   return header == nullptr ? nullptr : reinterpret_cast<char*>(header) + kAlignment;
@@ -161,6 +162,8 @@ void* internal::allocate(size_t bytes, Scratch* scratch) noexcept {
 
 void internal::release(void* memory) noexcept {
   if (memory == nullptr) return;
+  if (const ExactAllocator* exact = exact_allocator; exact != nullptr && exact->release(memory))
+    return;
   auto* header = reinterpret_cast<Header*>(static_cast<char*>(memory) - kAlignment);
   if (header->owner.release == nullptr) return Cache::instance().give_back(header);
   header->owner.release(header->owner.user, header);

@@ -22,6 +22,13 @@ Scratch*& active_scratch();
 void* allocate(size_t bytes, Scratch* scratch = active_scratch()) noexcept;
 void release(void* memory) noexcept;
 
+/// For the search for faults: it gets all requests, with no header and no padding.
+struct ExactAllocator {
+  void* (*allocate)(size_t bytes);
+  bool (*release)(void* memory);  ///< False for memory that is not its own.
+};
+inline std::atomic<const ExactAllocator*> exact_allocator{nullptr};
+
 /// Null restores the cache.
 void set_allocator(const hg_allocator* allocator);
 

@@ -1,11 +1,14 @@
 // The checks pass users' correct ops, and catch planted faults.
 #include <algorithm>
+#include <iterator>
 #include <sstream>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "halograd/runtime.h"
+#include "runtime/check/search.h"
 #include "runtime/cli/command.h"
 #include "tests/checks/outcomes.h"
 
@@ -60,6 +63,34 @@ int drops_its_tail(hg_kernel real, void** arguments) {
   return code;
 }
 
+int is_short_on_threads(hg_kernel real, void** arguments) {
+  *static_cast<int32_t*>(arguments[1]) -= halograd::thread_count() > 1 ? 1 : 0;
+  return real(arguments);
+}
+
+int runs_past_its_end(hg_kernel real, void** arguments) {
+  ++*static_cast<int32_t*>(arguments[1]);
+  return real(arguments);
+}
+
+template <int kOffset, bool kWrites>
+int strays_from_scratch(hg_kernel real, void** arguments) {
+  auto* context = *static_cast<hg_kernel_context**>(arguments[0]);
+  void* scratch = context->allocate(context, kWrites ? 250 : 256);
+  volatile char* stray = static_cast<char*>(scratch) + kOffset;
+  if (*stray != 0 && kWrites) *stray = 0;
+  context->release(scratch);
+  return real(arguments);
+}
+
+template <int (*Fault)(hg_kernel real, void** arguments)>
+std::string searched() {
+  const WithFaultyKernel<Fault> faulty("cube", Arithmetic::F32);
+  std::ostringstream failures;
+  halograd::check::search({halograd::Op(faulty.op())}, {.calls = 200}, failures);
+  return failures.str();
+}
+
 }  // namespace
 
 TEST_CASE("fused and composite ops pass all checks") {
@@ -91,6 +122,38 @@ TEST_CASE("a kernel that mishandles its tail is caught") {
   const Failures wrong(WithFaultyKernel<drops_its_tail>("cube", Arithmetic::F32).op());
   CHECK(wrong.checks.contains("tails"));
   CHECK_THAT(wrong.text, !ContainsSubstring(", f64: "));
+}
+
+TEST_CASE("a result that depends on the number of threads is caught") {
+  const Failures wrong(WithFaultyKernel<is_short_on_threads>("cube", Arithmetic::F32).op());
+  CHECK_THAT(wrong.text, ContainsSubstring("the output out has other bits on 2 threads"));
+}
+
+TEST_CASE("the search catches stray reads and writes, and outlives them") {
+  CHECK(searched<faultless>() == "");
+  CHECK_THAT(searched<runs_past_its_end>(), ContainsSubstring("past the end of a buffer"));
+  CHECK_THAT((searched<strays_from_scratch<256, false>>()),
+             ContainsSubstring("touches memory 0 bytes past the end of a buffer of 256 bytes"));
+  CHECK_THAT((searched<strays_from_scratch<-1, false>>()),
+             ContainsSubstring("touches memory 1 bytes before a buffer of 256 bytes"));
+  CHECK_THAT((searched<strays_from_scratch<250, true>>()),
+             ContainsSubstring("writes past a buffer of 250 bytes"));
+}
+
+TEST_CASE("the command that the search prints repeats its failure") {
+  const auto output_of = [](const std::string& line) {
+    std::istringstream words(line);
+    std::ostringstream out;
+    CHECK(halograd::cli::run_command({std::istream_iterator<std::string>(words), {}}, out, out) ==
+          halograd::cli::kChecksFailed);
+    return out.str();
+  };
+  const std::string all = output_of("search cube wrong_shape --calls 300 --seed 5");
+  const std::string lead = "repeat with: halograd ";
+  const size_t start = all.rfind(lead) + lead.size();
+  const std::string again = output_of(all.substr(start, all.find('\n', start) - start));
+  CHECK_THAT(all, ContainsSubstring(again.substr(0, again.find(lead))));
+  CHECK_THAT(again, ContainsSubstring("0 valid and 0 invalid calls passed, 1 failed"));
 }
 
 TEST_CASE("a wrong shape rule is caught") {

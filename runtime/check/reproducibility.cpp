@@ -1,0 +1,75 @@
+// The same call gives the same bits.
+#include <algorithm>
+#include <bit>
+
+#include "halograd/runtime.h"
+#include "runtime/check/expect.h"
+#include "runtime/check/properties.h"
+
+namespace halograd::check {
+namespace {
+
+class ScopedThreadCount {
+ public:
+  explicit ScopedThreadCount(int count) { set_thread_count(count); }
+  ScopedThreadCount(const ScopedThreadCount&) = delete;
+  ScopedThreadCount& operator=(const ScopedThreadCount&) = delete;
+  ~ScopedThreadCount() { set_thread_count(before_); }
+
+ private:
+  int before_ = thread_count();
+};
+
+using Results = std::vector<std::pair<std::string, Tensor>>;
+
+Results run_all(const Sample& sample, const Slots& cotangents, const Slots& tangents, int threads) {
+  const ScopedThreadCount count(threads);
+  Results results;
+  const auto keep = [&](const std::string& what, const std::vector<std::string>& names,
+                        const Slots& slots) {
+    for (size_t slot = 0; slot < slots.size(); ++slot) {
+      for (const Tensor& tensor : slots[slot]) results.emplace_back(what + names[slot], tensor);
+    }
+  };
+  const Op& op = sample.op;
+  const Arguments arguments = to_tensors(sample.arguments);
+  const Slots outputs = as_slots(op(arguments));
+  keep("the output ", op.output_names(), outputs);
+  Slots states(arguments.size());
+  for (size_t parameter = 0; parameter < arguments.size(); ++parameter) {
+    const internal::Slot* slot = sample.slot_of(parameter);
+    if (slot != nullptr && slot->role == internal::Role::State)
+      states[parameter] = arguments[parameter].tensors;
+  }
+  keep("the state ", op.argument_names(), states);
+  if (!sample.is_differentiable()) return results;
+  keep("the gradient of ", op.argument_names(), op.vjp(arguments, outputs, cotangents));
+  keep("the tangent of ", op.output_names(), op.jvp(arguments, outputs, tangents));
+  return results;
+}
+
+bool same_bits(const Tensor& a, const Tensor& b) {
+  const auto bits = [](const Cell& cell) { return std::bit_cast<uint64_t>(cell.value); };
+  return std::ranges::equal(to_array(a).cells, to_array(b).cells, {}, bits, bits);
+}
+
+}  // namespace
+
+bool is_same_on_any_threads(Sample& sample) {
+  const bool differentiable = sample.is_differentiable();
+  const Slots cotangents =
+      as_slots(to_tensors(differentiable ? sample.draw_cotangents() : Arrays()));
+  const Slots tangents = to_tensors(differentiable ? sample.draw_tangents() : ArraySlots());
+  const Results expected = run_all(sample, cotangents, tangents, 1);
+  for (const int threads : {2, static_cast<int>(sample.random.between(3, 12))}) {
+    const Results found = run_all(sample, cotangents, tangents, threads);
+    for (size_t at = 0; at < expected.size(); ++at) {
+      if (same_bits(found.at(at).second, expected[at].second)) continue;
+      throw Failure(expected[at].first + " has other bits on " + std::to_string(threads) +
+                    " threads than on one");
+    }
+  }
+  return true;
+}
+
+}  // namespace halograd::check
