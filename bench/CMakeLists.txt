@@ -4,16 +4,19 @@ if(NOT TARGET fashion_mnist_parts)
 endif()
 
 add_executable(halograd_bench
+  chains.cpp
   export_case.cpp
   job.cpp
   limits.cpp
   main.cpp
   random_data.cpp
+  small_calls.cpp
   training_step.cpp
+  turns.cpp
   workloads.cpp)
 target_link_libraries(halograd_bench PRIVATE fashion_mnist_parts my_ops benchmark::benchmark Threads::Threads)
 set_target_properties(halograd_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # The peak is that of this machine's widest fused multiply-add.
 set_source_files_properties(limits.cpp PROPERTIES COMPILE_OPTIONS "-march=native;-ffp-contract=fast")
 # Nothing in these is timed, so optimizing them only slows the build.
-set_source_files_properties(export_case.cpp workloads.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(chains.cpp export_case.cpp workloads.cpp PROPERTIES COMPILE_OPTIONS -O0)

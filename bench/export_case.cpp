@@ -63,14 +63,12 @@ class Exporter {
 
 }  // namespace
 
-void export_case(const Workload& workload, const std::filesystem::path& directory) {
+void export_case(const Job& job, Bound bound, const std::filesystem::path& directory) {
   constexpr std::array kBoundNames = {"memory", "compute", "overhead", "mixed"};
-  RandomData data;
-  const Job job = workload.prepare(data);
   Exporter exporter(directory);
   std::ostringstream json;
-  json << R"({"bound": ")" << kBoundNames.at(static_cast<size_t>(workload.bound))
-       << R"(", "mode": ")" << job.mode << R"(", "runs": )" << kCheckedRuns << R"(, "written": )"
+  json << R"({"bound": ")" << kBoundNames.at(static_cast<size_t>(bound)) << R"(", "mode": ")"
+       << job.mode << R"(", "runs": )" << kCheckedRuns << R"(, "written": )"
        << json_list(job.written, std::identity()) << R"(, "chain": )"
        << json_list(job.chain, [&](const Call& call) { return exporter.call(call); })
        << R"(, "cotangents": )"

@@ -7,6 +7,6 @@
 namespace bench {
 
 /// Writes case.json, and a file for each tensor: the inputs, and what halograd makes of them.
-void export_case(const Workload& workload, const std::filesystem::path& directory);
+void export_case(const Job& job, Bound bound, const std::filesystem::path& directory);
 
 }  // namespace bench

@@ -24,6 +24,10 @@ struct Job {
   std::vector<size_t> written;  ///< The arguments that are updated in place.
   /// Does the work once, and gives the results to compare.
   std::function<Tensors()> run;
+  /// The same work, for a job so short that collecting its results would count.
+  std::function<void()> timed;
+
+  void run_for_timing() const { timed ? timed() : static_cast<void>(run()); }
 };
 
 /// Its results are the chain's output, and the gradient of each tensor that requires one.
@@ -32,6 +36,8 @@ Job forward_backward(const Chain& chain);
 Job backward(const Chain& chain);
 /// Its results are the tensors of the `written` arguments.
 Job in_place(const Call& call, const std::vector<size_t>& written);
+/// The forward pass alone of add, relu or native_layer_norm.
+Job small_call(const std::string& op, const Sizes& shape, RandomData& data);
 /// One step of the demo's network. Its result is the loss.
 Job training_step();
 

@@ -1,11 +1,12 @@
-// Google Benchmark's usual command line, and two additions:
-//   --export CASE DIR  writes a case's inputs and results for the peers.
+// Google Benchmark's usual command line, and three additions:
+//   --list             gives each case's name, group and work.
+//   --serve CASE [DIR] times a case on request; see turns.h.
 //   --uncovered        names the ops that have no case.
 #include <benchmark/benchmark.h>
 
 #include <iostream>
 
-#include "export_case.h"
+#include "turns.h"
 #include "workloads.h"
 
 namespace {
@@ -27,7 +28,7 @@ const bench::Job& warmed_up_job(const Workload& workload) {
 
 void time_workload(benchmark::State& state, const Workload* workload) {
   const bench::Job& job = warmed_up_job(*workload);
-  for ([[maybe_unused]] auto iteration : state) job.run();
+  for ([[maybe_unused]] auto iteration : state) job.run_for_timing();
 }
 
 // Google Benchmark owns what is registered, which the analyzer cannot see.
@@ -39,10 +40,16 @@ int run(int argc, char** argv) {
     for (const halograd::Op& op : bench::uncovered_ops(workloads)) std::cout << op.name() << '\n';
     return 0;
   }
-  if (words.size() == 3 && words[0] == "--export") {
+  if (words.size() == 1 && words[0] == "--list") {
+    for (const Workload& workload : workloads) {
+      std::cout << workload.name << ' ' << workload.group << ' ' << workload.work << '\n';
+    }
+    return 0;
+  }
+  if (words.size() >= 2 && words[0] == "--serve") {
     const auto found = std::ranges::find(workloads, words[1], &Workload::name);
     if (found == workloads.end()) throw std::runtime_error("there is no case " + words[1]);
-    bench::export_case(*found, words[2]);
+    bench::serve_turns(*found, words.size() > 2 ? words[2] : "");
     return 0;
   }
 

@@ -2,18 +2,73 @@
 
 #include <optional>
 
+#include "chains.h"
+
 namespace bench {
 namespace {
 
-using Workloads = std::vector<Workload>;
-using MakeChain = std::function<Chain(RandomData&)>;
+struct MemoryShapes {
+  Sizes pointwise, tokens, scores, logits, maps, grouped, images;
+  int groups;
+  int64_t parameters;
+};
 
-const Sizes kPointwise = {1024, 3072};
-const Sizes kTokens = {4096, 768};
+struct ComputeShapes {
+  std::vector<Sizes> mkn;
+  Sizes bmkn, heads;
+  std::vector<ConvolutionLayer> layers;
+};
+
+const MemoryShapes kMemory = {.pointwise = {1024, 3072},
+                              .tokens = {4096, 768},
+                              .scores = {48, 512, 512},
+                              .logits = {512, 50257},
+                              .maps = {32, 64, 56, 56},
+                              .grouped = {8, 128, 64, 64},
+                              .images = {16, 64, 112, 112},
+                              .groups = 32,
+                              .parameters = 16 << 20};
+
+const MemoryShapes kOddMemory = {.pointwise = {1531, 2053},
+                                 .tokens = {3001, 1111},
+                                 .scores = {37, 389, 421},
+                                 .logits = {333, 32003},
+                                 .maps = {23, 72, 45, 47},
+                                 .grouped = {7, 120, 53, 59},
+                                 .images = {11, 56, 97, 101},
+                                 .groups = 24,
+                                 .parameters = 9999991};
+
+const ComputeShapes kCompute = {
+    .mkn = {{1024, 1024, 1024},
+            {1024, 768, 3072},
+            {256, 3072, 768},
+            {16, 4096, 4096},
+            {511, 769, 1023}},
+    .bmkn = {48, 512, 64, 512},
+    .heads = {4, 12, 512, 64},
+    .layers = {{16, 3, 64, 224, 7, 2, 1},  // ResNet-18's stem, and then its 3x3 layers.
+               {16, 64, 64, 56, 3, 1, 1},
+               {16, 64, 128, 56, 3, 2, 1},
+               {16, 128, 128, 28, 3, 1, 1},
+               {16, 128, 256, 28, 3, 2, 1},
+               {16, 256, 256, 14, 3, 1, 1},
+               {16, 256, 512, 14, 3, 2, 1},
+               {16, 512, 512, 7, 3, 1, 1},
+               {16, 256, 64, 56, 1, 1, 1},
+               {16, 144, 144, 56, 3, 1, 144}}};
+
+const ComputeShapes kOddCompute = {.mkn = {{1237, 911, 1049}, {7, 3001, 2503}, {4099, 131, 509}},
+                                   .bmkn = {35, 301, 72, 417},
+                                   .heads = {3, 10, 389, 80},
+                                   .layers = {{11, 3, 40, 161, 5, 2, 1},
+                                              {11, 72, 88, 37, 3, 1, 1},
+                                              {11, 96, 168, 31, 3, 2, 1},
+                                              {11, 200, 72, 45, 1, 1, 1},
+                                              {11, 120, 120, 45, 5, 1, 120}}};
+
 const Sizes kSmall = {4, 16};
-constexpr double kEps = 1e-5;
-constexpr int kMeanReduction = 1;
-constexpr int kIgnoreIndex = -100;
+constexpr std::array kLayouts = {Layout::RowMajor, Layout::ChannelsLast};
 
 std::string text(const Sizes& shape) {
   std::string joined;
@@ -25,176 +80,122 @@ std::string text(const Sizes& shape, Layout layout) {
   return text(shape) + (layout == Layout::ChannelsLast ? "/nhwc" : "/nchw");
 }
 
-Workload both_passes(const std::string& name, Bound bound, const MakeChain& chain) {
-  return {name, bound, [chain](RandomData& data) { return forward_backward(chain(data)); }};
-}
+/// Adds cases of one group and bound to a list.
+struct Adder {
+  std::vector<Workload>& cases;
+  std::string group;
+  Bound bound;
 
-/// One call whose arguments are a variable of each of `shapes`, and then `attributes`.
-MakeChain call(const std::string& op, const std::vector<Sizes>& shapes,
-               const halograd::Arguments& attributes = {}, Layout layout = Layout::RowMajor) {
-  return [=](RandomData& data) {
-    halograd::Arguments arguments;
-    for (const Sizes& shape : shapes) arguments.emplace_back(data.variable(shape, layout));
-    arguments.insert(arguments.end(), attributes.begin(), attributes.end());
-    return Chain{{op, arguments}};
-  };
-}
-
-MakeChain layer_norm(const Sizes& shape) {
-  return [=](RandomData& data) {
-    const Sizes features = {shape.back()};
-    return Chain{
-        {"native_layer_norm",
-         {data.variable(shape), features, data.variable(features), data.variable(features), kEps}}};
-  };
-}
-
-MakeChain batch_norm(const std::string& op, const Sizes& shape, Layout layout) {
-  return [=](RandomData& data) {
-    const Sizes channels = {shape[1]};
-    return Chain{{op,
-                  {data.variable(shape, layout), data.variable(channels), data.variable(channels),
-                   Tensor::zeros(channels), Tensor::full(channels, 1), /*training=*/true,
-                   /*momentum=*/0.1, kEps}}};
-  };
-}
-
-void add_memory_bound(Workloads& cases) {
-  const auto add = [&](const std::string& name, const MakeChain& chain) {
-    cases.push_back(both_passes(name, Bound::Memory, chain));
-  };
-  add("relu/" + text(kPointwise), call("relu", {kPointwise}));
-  add("gelu/erf/" + text(kPointwise), call("gelu", {kPointwise}, {0}));
-  add("gelu/tanh/" + text(kPointwise), call("gelu", {kPointwise}, {1}));
-  add("silu/" + text(kPointwise), call("silu", {kPointwise}));
-  add("add/broadcast/" + text(kTokens), call("add", {kTokens, {kTokens[1]}}));
-  add("sum/dim0/" + text(kTokens), call("sum", {kTokens}, {Sizes{0}}));
-  add("sum/dim1/" + text(kTokens), call("sum", {kTokens}, {Sizes{1}}));
-
-  const Sizes scores = {48, 512, 512};
-  add("_log_softmax/" + text(scores), call("_log_softmax", {scores}, {-1, false}));
-  add("_softmax/" + text(scores), call("_softmax", {scores}, {-1, false}));
-  const Sizes logits = {512, 50257};
-  add("cross_entropy/" + text(logits), [=](RandomData& data) {
-    const Tensor labels = data.labels(logits[0], static_cast<uint64_t>(logits[1]));
-    return Chain{{"cross_entropy", {data.variable(logits), labels}}};
-  });
-  add("_log_softmax+nll_loss_forward/" + text(logits), [=](RandomData& data) {
-    const Tensor labels = data.labels(logits[0], static_cast<uint64_t>(logits[1]));
-    return Chain{{"_log_softmax", {data.variable(logits), 1, false}},
-                 {"nll_loss_forward", {labels, std::nullopt, kMeanReduction, kIgnoreIndex}}};
-  });
-
-  const Sizes images = {16, 64, 112, 112};
-  const halograd::Arguments window = {Sizes{3, 3}, Sizes{2, 2}, Sizes{1, 1}};
-  for (const std::string op : {"max_pool2d_with_indices", "avg_pool2d"}) {
-    add(op + "/" + text(images, Layout::ChannelsLast),
-        call(op, {images}, window, Layout::ChannelsLast));
+  void job(const std::string& name, const std::function<Job(RandomData&)>& prepare) const {
+    cases.push_back({name, group, bound, prepare});
   }
-  const Sizes maps = {32, 64, 56, 56};
-  add("constant_pad_nd/" + text(maps), call("constant_pad_nd", {maps}, {Sizes{1, 1, 1, 1}}));
-}
+  void operator()(const std::string& name, const MakeChain& chain) const {
+    job(name, [chain](RandomData& data) { return forward_backward(chain(data)); });
+  }
+};
 
-void add_norms(Workloads& cases) {
-  const auto add = [&](const std::string& name, const MakeChain& chain) {
-    cases.push_back(both_passes(name, Bound::Memory, chain));
-    cases.push_back({name + "/backward", Bound::Memory,
-                     [chain](RandomData& data) { return backward(chain(data)); }});
-  };
-  add("native_layer_norm/" + text(kTokens), layer_norm(kTokens));
+void add_memory_bound(const Adder& add, const MemoryShapes& shapes) {
+  const Sizes& pointwise = shapes.pointwise;
+  const Sizes& tokens = shapes.tokens;
+  add("relu/" + text(pointwise), call("relu", {pointwise}));
+  add("gelu/erf/" + text(pointwise), call("gelu", {pointwise}, {0}));
+  add("gelu/tanh/" + text(pointwise), call("gelu", {pointwise}, {1}));
+  add("silu/" + text(pointwise), call("silu", {pointwise}));
+  add("add/broadcast/" + text(tokens), call("add", {tokens, {tokens[1]}}));
+  add("sum/dim0/" + text(tokens), call("sum", {tokens}, {Sizes{0}}));
+  add("sum/dim1/" + text(tokens), call("sum", {tokens}, {Sizes{1}}));
+  add("_softmax/" + text(shapes.scores), call("_softmax", {shapes.scores}, {-1, false}));
+  add("cross_entropy/" + text(shapes.logits), cross_entropy(shapes.logits));
+  add("native_layer_norm/" + text(tokens), layer_norm(tokens));
+  add("rms_norm/" + text(tokens), rms_norm(tokens));
   // A user's op, from examples/custom_op.
-  cases.push_back(both_passes("residual_rms_norm/" + text(kTokens), Bound::Memory,
-                              call("residual_rms_norm", {kTokens, kTokens, {kTokens[1]}}, {kEps})));
-  const Sizes maps = {32, 64, 56, 56};
-  for (const Layout layout : {Layout::RowMajor, Layout::ChannelsLast}) {
-    add("native_batch_norm/" + text(maps, layout), batch_norm("native_batch_norm", maps, layout));
-    cases.push_back(both_passes("batch_norm_relu/" + text(maps, layout), Bound::Memory,
-                                batch_norm("batch_norm_relu", maps, layout)));
+  add("residual_rms_norm/" + text(tokens),
+      call("residual_rms_norm", {tokens, tokens, {tokens[1]}}, {kEps}));
+  for (const std::string op : {"native_batch_norm", "batch_norm_relu"}) {
+    for (const Layout layout : kLayouts) {
+      add(op + "/" + text(shapes.maps, layout), batch_norm(op, shapes.maps, layout));
+    }
   }
-  cases.push_back(both_passes("rms_norm/" + text(kTokens), Bound::Memory, [](RandomData& data) {
-    const Sizes features = {kTokens[1]};
-    return Chain{{"rms_norm", {data.variable(kTokens), features, data.variable(features), kEps}}};
-  }));
-  const Sizes grouped = {8, 128, 64, 64};
-  cases.push_back(both_passes("native_group_norm/" + text(grouped), Bound::Memory,
-                              call("native_group_norm", {grouped, {grouped[1]}, {grouped[1]}},
-                                   {grouped[0], grouped[1], grouped[2] * grouped[3], 32, kEps})));
+  add("native_group_norm/" + text(shapes.grouped), group_norm(shapes.grouped, shapes.groups));
+  add("max_pool2d_with_indices/" + text(shapes.images, Layout::ChannelsLast),
+      pool("max_pool2d_with_indices", shapes.images));
+  add.job("_fused_adamw_/" + text({shapes.parameters}),
+          [count = shapes.parameters](RandomData& data) {
+            return in_place(adamw_step(count, data), {0, 2, 3});
+          });
 }
 
-void add_optimizer(Workloads& cases) {
-  const Sizes shape = {16 << 20};
-  cases.push_back({"_fused_adamw_/" + text(shape), Bound::Memory, [=](RandomData& data) {
-                     // Small parameters, or a wrong update would be lost in their size.
-                     const Tensor parameter = data.uniform(shape, -0.01F, 0.01F);
-                     const Call step{"_fused_adamw_",
-                                     {parameter, data.uniform(shape, -1, 1), Tensor::zeros(shape),
-                                      Tensor::zeros(shape), Tensors{}, Tensor::full({}, 1),
-                                      /*lr=*/1e-3, /*beta1=*/0.9, /*beta2=*/0.999,
-                                      /*weight_decay=*/1e-2, /*eps=*/1e-8, /*amsgrad=*/false,
-                                      /*maximize=*/false}};
-                     return in_place(step, {0, 2, 3});
-                   }});
-}
-
-void add_matmuls(Workloads& cases) {
-  const std::vector<Sizes> all_mkn = {
-      {1024, 1024, 1024}, {1024, 768, 3072}, {256, 3072, 768}, {16, 4096, 4096}, {511, 769, 1023}};
-  for (const Sizes& mkn : all_mkn) {
-    cases.push_back(both_passes("mm/" + text(mkn), Bound::Compute,
-                                call("mm", {{mkn[0], mkn[1]}, {mkn[1], mkn[2]}})));
-  }
-  const Sizes mkn = {1024, 768, 3072};
-  cases.push_back(both_passes("addmm/" + text(mkn), Bound::Compute,
-                              call("addmm", {{mkn[2]}, {mkn[0], mkn[1]}, {mkn[1], mkn[2]}})));
-  cases.push_back(both_passes("bmm/48x512x64x512", Bound::Compute,
-                              call("bmm", {{48, 512, 64}, {48, 64, 512}})));
-  const Sizes heads = {4, 12, 512, 64};
-  const std::string attention = "_scaled_dot_product_flash_attention_for_cpu";
-  cases.push_back(both_passes(attention + "/causal/" + text(heads), Bound::Compute,
-                              call(attention, {heads, heads, heads}, {0.0, true})));
-}
-
-void add_convolutions(Workloads& cases) {
-  struct Layer {
-    int64_t in, out, side, window, stride, groups;
-  };
-  const std::vector<Layer> layers = {
-      {3, 64, 224, 7, 2, 1},  // ResNet-18's stem, and then its 3x3 layers.
-      {64, 64, 56, 3, 1, 1},   {64, 128, 56, 3, 2, 1},  {128, 128, 28, 3, 1, 1},
-      {128, 256, 28, 3, 2, 1}, {256, 256, 14, 3, 1, 1}, {256, 512, 14, 3, 2, 1},
-      {512, 512, 7, 3, 1, 1},  {256, 64, 56, 1, 1, 1},  {144, 144, 56, 3, 1, 144}};
-  for (const Layer& layer : layers) {
-    const Sizes input = {16, layer.in, layer.side, layer.side};
-    const Sizes weight = {layer.out, layer.in / layer.groups, layer.window, layer.window};
-    const halograd::Arguments attributes = {/*bias=*/std::nullopt,
-                                            Sizes(2, layer.stride),
-                                            /*padding=*/Sizes(2, layer.window / 2),
-                                            /*dilation=*/Sizes{1, 1},
-                                            /*transposed=*/false,
-                                            /*output_padding=*/Sizes{0, 0},
-                                            layer.groups};
-    const std::string name = "convolution/" + text(weight) + "s" + std::to_string(layer.stride);
-    for (const Layout layout : {Layout::RowMajor, Layout::ChannelsLast}) {
-      cases.push_back(both_passes(name + "/" + text(input, layout), Bound::Compute,
-                                  call("convolution", {input, weight}, attributes, layout)));
+void add_compute_bound(const Adder& add, const ComputeShapes& shapes) {
+  for (const Sizes& mkn : shapes.mkn) add("mm/" + text(mkn), matmul(mkn));
+  const Sizes& bmkn = shapes.bmkn;
+  add("bmm/" + text(bmkn), call("bmm", {{bmkn[0], bmkn[1], bmkn[2]}, {bmkn[0], bmkn[2], bmkn[3]}}));
+  add(kAttention + ("/causal/" + text(shapes.heads)), causal_attention(shapes.heads));
+  for (const ConvolutionLayer& layer : shapes.layers) {
+    for (const Layout layout : kLayouts) {
+      add("convolution/" + text(layer.weight()) + "s" + std::to_string(layer.stride) + "/" +
+              text(layer.input(), layout),
+          convolution(layer, layout));
     }
   }
 }
 
-void add_small(Workloads& cases) {
-  const auto add = [&](const std::string& op, const MakeChain& chain) {
-    cases.push_back(both_passes(op + "/small/" + text(kSmall), Bound::Overhead, chain));
-  };
-  add("add", call("add", {kSmall, kSmall}));
-  add("relu", call("relu", {kSmall}));
-  add("native_layer_norm", layer_norm(kSmall));
+void add_small(const Adder& add) {
+  for (const std::string op : {"add", "relu", "native_layer_norm"}) {
+    add.job(op + "/small/" + text(kSmall) + "/forward",
+            [op](RandomData& data) { return small_call(op, kSmall, data); });
+  }
+  add("add/small/" + text(kSmall), call("add", {kSmall, kSmall}));
+  add("relu/small/" + text(kSmall), call("relu", {kSmall}));
+  add("native_layer_norm/small/" + text(kSmall), layer_norm(kSmall));
 }
 
-/// Positive values, which are in the domain of log, sqrt and div too.
-Chain on_positive_values(const std::string& op, int arity, const Sizes& shape, RandomData& data) {
-  halograd::Arguments arguments;
-  for (int i = 0; i < arity; ++i) arguments.emplace_back(data.uniform(shape, 1, 2).with_grad());
-  return {{op, arguments}};
+/// Each case twice, the second time with ten times the elements. The first is out of cache already.
+void add_scaling(const Adder& add) {
+  const auto pair = [&](const std::string& name, Sizes shape, size_t grown,
+                        const std::function<MakeChain(const Sizes&)>& chain, int work = 10) {
+    const std::string full = name + "/scaling/" + text(shape);
+    add(full, chain(shape));
+    shape[grown] *= 10;
+    add(full + "/tenfold", chain(shape));
+    add.cases.back().work = work;
+  };
+  const Sizes rows = {8192, 1024};
+  pair("relu", rows, 0, [](const Sizes& shape) { return call("relu", {shape}); });
+  pair("sum/dim0", rows, 0, [](const Sizes& shape) { return call("sum", {shape}, {Sizes{0}}); });
+  pair("_softmax", rows, 1,
+       [](const Sizes& shape) { return call("_softmax", {shape}, {-1, false}); });
+  pair("native_layer_norm", rows, 0, layer_norm);
+  pair("native_batch_norm", {32, 64, 64, 64}, 0, [](const Sizes& shape) {
+    return batch_norm("native_batch_norm", shape, Layout::ChannelsLast);
+  });
+  pair("mm/rows", {2048, 768, 768}, 0, matmul);
+  pair("mm/depth", {768, 2048, 768}, 1, matmul);
+  pair("convolution", {8, 64, 56, 56}, 0, [](const Sizes& shape) {
+    return convolution({shape[0], shape[1], shape[1], shape[2], 3, 1, 1}, Layout::ChannelsLast);
+  });
+  pair(kAttention, {1, 4, 512, 64}, 2, causal_attention, 100);
+}
+
+void add_variations(std::vector<Workload>& cases) {
+  const Adder add{cases, "rest", Bound::Memory};
+  add("_log_softmax/" + text(kMemory.scores), call("_log_softmax", {kMemory.scores}, {-1, false}));
+  add("_log_softmax+nll_loss_forward/" + text(kMemory.logits),
+      log_softmax_and_nll_loss(kMemory.logits));
+  add("avg_pool2d/" + text(kMemory.images, Layout::ChannelsLast),
+      pool("avg_pool2d", kMemory.images));
+  add("constant_pad_nd/" + text(kMemory.maps),
+      call("constant_pad_nd", {kMemory.maps}, {Sizes{1, 1, 1, 1}}));
+  const auto add_backward = [&](const std::string& name, const MakeChain& chain) {
+    add.job(name + "/backward", [chain](RandomData& data) { return backward(chain(data)); });
+  };
+  add_backward("native_layer_norm/" + text(kMemory.tokens), layer_norm(kMemory.tokens));
+  for (const Layout layout : kLayouts) {
+    add_backward("native_batch_norm/" + text(kMemory.maps, layout),
+                 batch_norm("native_batch_norm", kMemory.maps, layout));
+  }
+  const Sizes mkn = {1024, 768, 3072};
+  Adder{cases, "rest", Bound::Compute}(
+      "addmm/" + text(mkn), call("addmm", {{mkn[2]}, {mkn[0], mkn[1]}, {mkn[1], mkn[2]}}));
 }
 
 /// How many tensors of one shape the op can be called with, if it needs nothing else.
@@ -202,7 +203,7 @@ std::optional<int> plain_arity(const halograd::Op& op) {
   const auto accepts = [&](int arity) {
     try {
       RandomData data;
-      return !op(on_positive_values(op.name(), arity, kSmall, data)[0].arguments).empty();
+      return !op(on_positive_values(op.name(), arity, kSmall)(data)[0].arguments).empty();
     } catch (const halograd::Error&) {
       return false;
     }
@@ -213,13 +214,11 @@ std::optional<int> plain_arity(const halograd::Op& op) {
   return std::nullopt;
 }
 
-void add_defaults(Workloads& cases) {
-  for (const halograd::Op& op : uncovered_ops(cases)) {
+void add_defaults(const Adder& add) {
+  for (const halograd::Op& op : uncovered_ops(add.cases)) {
     if (const auto arity = op.is_differentiable() ? plain_arity(op) : std::nullopt) {
-      cases.push_back(both_passes(op.name() + "/" + text(kPointwise), Bound::Memory,
-                                  [op, count = *arity](RandomData& data) {
-                                    return on_positive_values(op.name(), count, kPointwise, data);
-                                  }));
+      add(op.name() + "/" + text(kMemory.pointwise),
+          on_positive_values(op.name(), *arity, kMemory.pointwise));
     }
   }
 }
@@ -227,16 +226,17 @@ void add_defaults(Workloads& cases) {
 }  // namespace
 
 std::vector<Workload> all_workloads() {
-  Workloads cases;
-  add_memory_bound(cases);
-  add_norms(cases);
-  add_optimizer(cases);
-  add_matmuls(cases);
-  add_convolutions(cases);
-  add_small(cases);
-  add_defaults(cases);
+  std::vector<Workload> cases;
+  add_memory_bound({cases, "memory", Bound::Memory}, kMemory);
+  add_compute_bound({cases, "compute", Bound::Compute}, kCompute);
+  add_memory_bound({cases, "odd-memory", Bound::Memory}, kOddMemory);
+  add_compute_bound({cases, "odd-compute", Bound::Compute}, kOddCompute);
+  add_small({cases, "small", Bound::Overhead});
   cases.push_back(
-      {"step/fashion_mnist", Bound::Mixed, [](RandomData&) { return training_step(); }});
+      {"step/fashion_mnist", "demo", Bound::Mixed, [](RandomData&) { return training_step(); }});
+  add_scaling({cases, "scaling", Bound::Mixed});
+  add_variations(cases);
+  add_defaults({cases, "rest", Bound::Memory});
   return cases;
 }
 

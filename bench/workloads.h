@@ -9,9 +9,11 @@ namespace bench {
 enum class Bound : uint8_t { Memory, Compute, Overhead, Mixed };
 
 struct Workload {
-  std::string name;  ///< It starts with its ops' names, as in "first+second/shape".
+  std::string name;   ///< It starts with its ops' names, as in "first+second/shape".
+  std::string group;  ///< One of those in peers/groups.py.
   Bound bound;
   std::function<Job(RandomData&)> prepare;
+  int work = 1;  ///< Of a tenfold case, as a multiple of that of the case that it grew from.
 };
 
 /// Those that are written out, and a default one for each other op that can have one.

@@ -2,45 +2,83 @@
 
 from __future__ import annotations
 
+import argparse
 import os
+from collections.abc import Callable
 from pathlib import Path
 
+from bench.peers import groups, results
 from tools import cache, pytorch, wheels
 from tools.build import build
 from tools.process import DevError, cpu_count, run_quietly, succeeds
 from tools.project import BUILD
 
 PROGRAM = BUILD / "bench" / "halograd_bench"
+_OPTIONAL = (results.ACCELERATED, results.COMPILED, results.OPENBLAS)
 
 
-def run(name_filter: str) -> bool:
-    build("halograd_bench", with_test_libraries=True)
-    listing = run_quietly([PROGRAM, "--benchmark_list_tests"], "cannot list the benchmarks")
-    known = [line.removesuffix("/real_time") for line in listing.split()]
-    cases = select(name_filter, [name for name in known if not name.startswith("limit/")])
+def add_arguments(parser: argparse.ArgumentParser, positive: Callable[[str], int]) -> None:
+    add = parser.add_argument
+    add("filter", nargs="?", default="", metavar="FILTER", help="parts of names, joined by commas")
+    add("--group", type=_some_of(groups.GROUPS), default=[], help=", ".join(groups.GROUPS))
+    add("--without", type=_some_of(_OPTIONAL), default=[], help=", ".join(_OPTIONAL))
+    add("--rounds", type=positive, metavar="N", help="turns of each contender")
+    add("--compile-models", action="store_true", help="make torch.compile a peer of the models")
+    add("--json", type=Path, default=PROGRAM.with_name("results.json"), metavar="FILE")
+    add("--chart", type=Path, default=PROGRAM.with_name("chart.svg"), metavar="FILE")
+    add("--keep", action="store_true", help="keep the JSON file's other cases, and report them too")
+
+
+def run(given: argparse.Namespace) -> bool:
     peers = pytorch.environment()
+    if results.ACCELERATED in given.without:
+        build("halograd_bench", with_test_libraries=True)
+    else:
+        build("halograd_bench", "halograd_python", with_test_libraries=True, python=peers.python)
+        peers = peers.with_modules(BUILD / "python")
+    cases = select(groups.listed_cases(PROGRAM), given.filter, given.group)
     variables = peers.variables() | _fair_settings()
     if peers.conda_prefix:
         # Without the preload, this build's torch.compile silently emits scalar code.
         variables["LD_PRELOAD"] = str(peers.conda_prefix / "lib" / "libsleef.so")
     command: list[str | Path] = [peers.python, "-m", "bench.peers", PROGRAM, *cases]
-    if any(case.startswith("mm/") for case in cases):
+    command += ["--json", given.json.resolve(), "--chart", given.chart.resolve()]
+    command += [f"--without={name}" for name in given.without]
+    command += [f"--rounds={given.rounds}"] if given.rounds else []
+    command += ["--keep"] if given.keep else []
+    command += ["--compile-models"] if given.compile_models else []
+    if results.OPENBLAS not in given.without and any(case.startswith("mm/") for case in cases):
         library = next(wheels.install("scipy-openblas32").rglob("libscipy_openblas*.so"))
         command += ["--openblas", library]
     agreed = succeeds(command, variables)
-    if not name_filter:
+    if "rest" in given.group and not given.filter:
         uncovered = run_quietly([PROGRAM, "--uncovered"], "cannot list the ops").split()
         print(f"\nOps with no case of their own: {', '.join(uncovered)}")
     return agreed
 
 
-def select(name_filter: str, names: list[str]) -> list[str]:
+def select(cases: list[groups.Listed], name_filter: str, wanted_groups: list[str]) -> list[str]:
+    """With no groups, a filter searches all but `scaling`, and no filter takes all but `rest`."""
+    left_out = "scaling" if name_filter and "scaling" not in name_filter else "rest"
+    wanted_groups = wanted_groups or [group for group in groups.GROUPS if group != left_out]
+    names = [case.name for case in cases if case.group in wanted_groups]
     chosen = [name for name in names if any(part in name for part in name_filter.split(","))]
     if not chosen:
         raise DevError(
             "\n  ".join([f"no case has '{name_filter}' in its name. There are:", *names])
         )
     return chosen
+
+
+def _some_of(choices: tuple[str, ...]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        known = {choice.lower(): choice for choice in choices}
+        for word in text.split(","):
+            if word.lower() not in known:
+                raise argparse.ArgumentTypeError(f"'{word}' is none of {', '.join(choices)}")
+        return [known[word] for word in text.lower().split(",")]
+
+    return parse
 
 
 def _fair_settings() -> dict[str, str]:

@@ -54,10 +54,8 @@ def _parser() -> argparse.ArgumentParser:
     verb.set_defaults(run=lambda given: lint.run(given.paths))
 
     verb = verbs.add_parser("bench", help="time halograd beside PyTorch")
-    verb.add_argument(
-        "filter", nargs="?", default="", metavar="FILTER", help="part of a case's name"
-    )
-    verb.set_defaults(run=lambda given: bench.run(given.filter))
+    bench.add_arguments(verb, _positive)
+    verb.set_defaults(run=bench.run)
 
     verb = verbs.add_parser("op-table", help="write docs/ops.md from the registry")
     verb.set_defaults(run=lambda _: op_table.run())

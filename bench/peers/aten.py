@@ -19,6 +19,8 @@ def job(case: Case, compiler: Compiler) -> Job:
     if case.mode == "in_place":
         return _in_place(chain[0], case.written)
     forward = compiler(_forward_of(chain))
+    if case.mode == "forward":
+        return lambda: [forward()]
     variables = [tensor for call in chain for tensor in call.tensors() if tensor.requires_grad]
     cotangents = case.cotangents()
     if case.mode == "backward":
@@ -77,6 +79,9 @@ _FORMULAS: dict[str, Callable[..., torch.Tensor]] = {
     "residual_rms_norm": _add_rms_norm,
     "swiglu": lambda gate, up: functional.silu(gate) * up,
 }
+
+# accelerate() would see their parts, and so say nothing about them.
+NOT_IN_ATEN = {"add_rms_norm", "batch_norm_relu", "residual_rms_norm", "swiglu"}
 
 
 class NoPeerError(LookupError):

@@ -52,13 +52,7 @@ class Case:
         """The largest difference of halograd's results from `job`'s, relative to their size."""
         for _ in range(self.runs):
             expected = job()
-        found = [self._values(spec) for spec in self._description["results"]]
-        if [tensor.shape for tensor in found] != [tensor.shape for tensor in expected]:
-            return math.inf
-        errors = [
-            (a - b.detach()).abs().max() / b.detach().abs().max() for a, b in zip(found, expected)
-        ]
-        return float(torch.stack(errors).max().nan_to_num(math.inf, math.inf))
+        return difference([self._values(spec) for spec in self._description["results"]], expected)
 
     def least_bytes(self) -> int:
         """Each input read once, and each result written once."""
@@ -88,6 +82,15 @@ class Case:
         path, size = str(self._folder / spec["file"]), math.prod(spec["shape"])
         flat = torch.from_file(path, shared=False, size=size, dtype=_DTYPES[spec["dtype"]])
         return flat.reshape(spec["shape"])
+
+
+def difference(found: Sequence[torch.Tensor], expected: Sequence[torch.Tensor]) -> float:
+    """The largest, relative to the size of the expected tensor."""
+    if [tensor.shape for tensor in found] != [tensor.shape for tensor in expected]:
+        return math.inf
+    with torch.no_grad():
+        errors = [(a - b).abs().max() / b.abs().max() for a, b in zip(found, expected)]
+    return float(torch.stack(errors).max().nan_to_num(math.inf, math.inf))
 
 
 def _stored_elements(spec: dict[str, Any]) -> int:

@@ -1,61 +1,79 @@
-"""The results as a Markdown table, which can be printed a row at a time."""
+"""The results as Markdown tables. That of the cases can be printed a row at a time."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from statistics import median
+from collections.abc import Iterable, Sequence
+from statistics import geometric_mean, median
 
-OURS = "halograd"
-CONTENDERS = (OURS, "eager", "compiled", "OpenBLAS")
-TOLERANCE = 1e-3
+from bench.peers.groups import GOALS
+from bench.peers.results import PEERS, WAYS, Growth, Result, Run
 
-_TITLES = (*CONTENDERS, "ratio", "spread", "of limit", "error")
-_WIDTHS = (9, 9, 9, 9, 5, 11, 8, 7)
-
-
-@dataclass(frozen=True)
-class Result:
-    name: str
-    times: dict[str, list[float]]  # Seconds, by contender and round.
-    error: float
-    seconds_at_limit: float | None
-
-    def agrees(self) -> bool:
-        return self.error <= TOLERANCE
-
-    def fastest_peer(self) -> list[float]:
-        return min((times for name, times in self.times.items() if name != OURS), key=median)
-
-    def ratio(self) -> float:
-        return median(self.fastest_peer()) / median(self.times[OURS])
-
-    def spread(self) -> tuple[float, float]:
-        """The lowest and the highest ratio within one round."""
-        ratios = [peer / ours for peer, ours in zip(self.fastest_peer(), self.times[OURS])]
-        return min(ratios), max(ratios)
+_TITLES = (*WAYS, *PEERS, "C++ ratio", "accelerate ratio", "of limit", "error")
+_WIDTHS = (10, 10, 10, 10, 10, 17, 17, 8, 5)
 
 
 def header(name_width: int) -> str:
     rule = ["-" * (width - 1) + ":" for width in _WIDTHS]
-    return _line("case", name_width, list(_TITLES)) + "\n" + _line("-" * name_width, 0, rule)
+    return _line("case", name_width, _TITLES) + "\n" + _line("-" * name_width, 0, rule)
 
 
 def row(result: Result, name_width: int) -> str:
     times, limit = result.times, result.seconds_at_limit
-    cells = [_duration(median(times[name])) if name in times else "" for name in CONTENDERS]
+    cells = [_duration(median(times[name])) if name in times else "" for name in (*WAYS, *PEERS)]
+    cells += [_ratio(result, way) if way in times else "" for way in WAYS]
     cells += [
-        f"{result.ratio():.2f}",
-        "{:.2f}-{:.2f}".format(*result.spread()),
-        f"{limit / median(times[OURS]):.0%}" if limit else "",
+        f"{limit / median(times[result.ways()[0]]):.0%}" if limit else "",
         f"{result.error:.0e}" + ("" if result.agrees() else " WRONG"),
     ]
     return _line(result.name, name_width, cells)
 
 
+def summary(run: Run) -> str:
+    """Empty if none of the cases has a goal."""
+    rows = []
+    for goal in GOALS:
+        if ratios := run.ratios(goal.group, goal.way):
+            mean, worst = geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
+            figures = (_against(mean, goal.mean), _against(ratios[worst], goal.worst))
+            rows.append((goal.title, str(len(ratios)), *figures, worst))
+    return _table(("group", "cases", "geometric mean", "worst", "worst case"), rows)
+
+
+def scaling(growths: Iterable[Growth]) -> str:
+    def cells(growth: Growth) -> list[str]:
+        seconds, peak = growth.seconds, growth.peak_bytes
+        times = " to ".join(map(_duration, seconds)) + f": {seconds[1] / seconds[0]:.1f}x"
+        sizes = f"{peak[0] / 1e6:.0f} to {peak[1] / 1e6:.0f} MB: {peak[1] / peak[0]:.1f}x"
+        return [growth.name, f"{growth.work}x", times, sizes]
+
+    titles = ("with ten times the elements", "work", "time", "peak memory")
+    return _table(titles, [cells(growth) for growth in growths])
+
+
+def _ratio(result: Result, way: str) -> str:
+    return "{:.2f} ({:.2f}-{:.2f})".format(result.ratio(way), *result.spread(way))
+
+
+def _against(ratio: float, goal: float | None) -> str:
+    if goal is None:
+        return f"{ratio:.2f}"
+    return f"{ratio:.2f} ({'meets' if ratio >= goal else 'misses'} {goal})"
+
+
 def _duration(seconds: float) -> str:
+    if seconds < 1e-6:
+        return f"{seconds * 1e9:.0f} ns"
     return f"{seconds * 1e6:.1f} us" if seconds < 1e-4 else f"{seconds * 1e3:.2f} ms"
 
 
-def _line(name: str, name_width: int, cells: list[str]) -> str:
+def _line(name: str, name_width: int, cells: Sequence[str]) -> str:
     padded = [name.ljust(name_width), *(cell.rjust(width) for cell, width in zip(cells, _WIDTHS))]
     return f"| {' | '.join(padded)} |"
+
+
+def _table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    if not rows:
+        return ""
+    widths = [max(map(len, column)) for column in zip(titles, *rows)]
+    lines = (titles, ["-" * width for width in widths], *rows)
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -1,0 +1,63 @@
+"""The cases' groups, and the goals that sum them up."""
+
+from __future__ import annotations
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.peers.results import ACCELERATED, OURS
+
+GROUPS = (
+    "memory", "compute", "odd-memory", "odd-compute", "small", "demo", "models", "scaling", "rest"
+)  # fmt: skip
+MODELS = ("step/resnet18/nchw", "step/resnet18/nhwc", "step/gpt2")
+TENFOLD = "/tenfold"
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    group: str
+    work: int = 1  # Of a scaling case: how many times the work grows with ten times the elements.
+
+
+@dataclass(frozen=True)
+class Goal:
+    title: str
+    group: str
+    way: str
+    mean: float
+    worst: float | None
+
+
+def _goals_of_ops(prefix: str, title: str) -> list[Goal]:
+    memory, compute = f"{prefix}memory", f"{prefix}compute"
+    return [
+        Goal(f"Memory-bound{title}, from C++", memory, OURS, 2.0, 1.0),
+        Goal(f"Memory-bound ATen ops{title}, through accelerate()", memory, ACCELERATED, 1.5, 0.95),
+        Goal(f"Compute-bound{title}, from C++", compute, OURS, 1.05, 0.85),
+        Goal(f"Compute-bound{title}, through accelerate()", compute, ACCELERATED, 1.05, 0.85),
+    ]
+
+
+GOALS = (
+    *_goals_of_ops("", ""),
+    Goal("The demo's step, from C++", "demo", OURS, 1.6, None),
+    Goal("ResNet-18 and GPT-2 steps, through accelerate()", "models", ACCELERATED, 1.15, 1.0),
+    *_goals_of_ops("odd-", " at odd shapes"),
+)
+
+
+def listed_cases(program: Path) -> list[Listed]:
+    """By group. A scaling case stands for its tenfold one too."""
+    listing = subprocess.run([program, "--list"], capture_output=True, text=True, check=True).stdout
+    rows = [line.split() for line in listing.splitlines()]
+    work = {name: int(times) for name, _, times in rows}
+    cases = [
+        Listed(name, group, work.get(name + TENFOLD, 1))
+        for name, group, _ in rows
+        if not name.endswith(TENFOLD)
+    ]
+    cases += [Listed(name, "models") for name in MODELS]
+    return sorted(cases, key=lambda case: GROUPS.index(case.group))
