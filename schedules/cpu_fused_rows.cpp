@@ -79,10 +79,6 @@ void schedule_fused_rows(Lowering& lowering) {
   const Var row("row");
   const Var lane("lane");
 
-  std::map<int, Range> whole_rows;
-  for (const int loop : members(columns)) {
-    whole_rows[loop] = {0, lowering.extent(loop), lowering.extent(loop)};
-  }
   std::vector<Func> per_block;
   std::vector<Func> beside_main;
   std::vector<Func> kept_rows;
@@ -99,7 +95,7 @@ void schedule_fused_rows(Lowering& lowering) {
     }
     std::erase_if(to_keep, is_needed);
     if (stage.kind == NodeKind::Reduce && stage.axes == rows) {
-      per_block.push_back(reduce_rows(lowering, stage, {row_var}, whole_rows, row_var));
+      per_block.push_back(reduce_whole_rows(lowering, stage));
       lowering.provide(stage.nodes, per_block.back());
     } else if (stage.kind == NodeKind::Reduce) {
       Func partials = partial_columns(lowering, stage, block_rows, block);

@@ -11,6 +11,16 @@ using Halide::RDom;
 using Halide::TailStrategy;
 using Halide::Tuple;
 
+/// The most terms that are added one after another in the kernel's own precision.
+constexpr int kMostTurns = 512;
+
+/// A stretch of one loop that a task reduces.
+struct Range {
+  Expr begin;
+  Expr length;      ///< May depend on the task.
+  Expr max_length;  ///< Depends on the kernel's arguments alone.
+};
+
 /// As many lanes as keep all of a stage's running values in registers.
 int running_lanes(const Lowering& lowering, const Stage& stage) {
   const Knobs& knobs = lowering.knobs();
@@ -45,26 +55,87 @@ Range block_of(const Expr& extent, const Expr& length, const Var& block) {
   return {block * length, min(length, extent - block * length), min(length, extent)};
 }
 
+/// Cuts `loops` into even blocks of about `points` at most. An outer loop is cut down to 1 before
+/// an inner one is cut at all, and the innermost is cut at multiples of `width`.
+struct Blocks {
+  Blocks(const Lowering& lowering, AxisSet loops, const Expr& points, int width = 1) {
+    for (const int loop : members(loops)) {
+      const Expr extent = lowering.extent(loop);
+      const int unit = vars.empty() ? width : 1;
+      const Expr pieces = max(1, ceil_div(extent, max(1, points / size)));
+      const Expr length = max(1, ceil_div((extent - 1) / pieces + 1, unit)) * unit;
+      vars.emplace_back("block" + std::to_string(loop));
+      ranges[loop] = block_of(extent, length, vars.back());
+      counts.push_back(ceil_div(extent, length));
+      size *= max(1, ranges[loop].max_length);
+    }
+  }
+
+  std::vector<Var> vars;
+  std::vector<Expr> counts;
+  std::map<int, Range> ranges;  ///< By loop.
+  Expr size = 1;
+};
+
 /// Leaves room for the whole vectors that Accumulator::total() reads.
 void pad_first_dimension(const Lowering& lowering, const Stage& stage, Func partials) {
   lowering.compute_whole(partials, stage.axes);
   if (stage.axes != 0) partials.align_storage(partials.args()[0], lowering.knobs().lanes);
 }
 
+/// Reduces along the stage's innermost loop, in lanes. The Func has `args`; `ranges` are by loop.
+Func reduce_rows(Lowering& lowering, const Stage& stage, const std::vector<Var>& args,
+                 const std::map<int, Range>& ranges, const Var& innermost) {
+  const Accumulator accumulator(lowering, stage);
+  const int width = running_lanes(lowering, stage);
+  const int lanes = lowering.knobs().lanes;
+  const auto& [loop, range] = *ranges.begin();
+  const Var lane("lane");
+  const std::vector<Var> lane_args = joined({lane}, args);
+
+  Func running("running");
+  running(lane_args) = accumulator.start(Lowering::point(stage.axes | stage.over));
+
+  Point body = Lowering::point(stage.axes);
+  RDom turns = domain_over(ranges, range.max_length / width, body);
+  turns.where(turns[0] < range.length / width);
+  body.at[loop] = range.begin + turns[0] * width + lane;
+  running(lane_args) = accumulator.step(running(lane_args), body);
+
+  Point tail = Lowering::point(stage.axes);
+  RDom once = domain_over(ranges, 1, tail);
+  const Expr done = (range.length / width + once[0]) * width;
+  once.where(done < range.length);
+  tail.at[loop] = range.begin + done + lane;
+  tail.guard = done + lane < range.length;
+  tail.guarded = axis_bit(loop);
+  running(lane_args) = accumulator.step(running(lane_args), tail);
+
+  Func folded("folded");
+  folded(lane_args) = Tuple(combine_in_pairs(accumulator, width / lanes, [&](int vector) {
+    return running(joined({lane + vector * lanes}, as_exprs(args)));
+  }));
+  Func result("row_total");
+  result(args) = Tuple(combine_in_pairs(accumulator, lanes, [&](int index) {
+    return folded(joined({Expr(index)}, as_exprs(args)));
+  }));
+
+  folded.compute_at(result, innermost).bound(lane, 0, lanes).vectorize(lane);
+  running.compute_at(result, innermost).bound(lane, 0, width).vectorize(lane, lanes).unroll(lane);
+  for (const int update : {0, 1}) {
+    const RDom& domain = update == 0 ? turns : once;
+    std::vector<Halide::VarOrRVar> order{lane};
+    for (int dim = 0; dim < domain.dimensions(); ++dim) order.emplace_back(domain[dim]);
+    running.update(update).reorder(order).vectorize(lane, lanes).unroll(lane).never_partition_all();
+  }
+  return result;
+}
+
 Func total_of_rows(Lowering& lowering, const Stage& stage) {
   const int task_elements = lowering.knobs().task_elements;
   const std::vector<Var> kept = Lowering::vars(stage.axes);
-  std::map<int, Range> ranges;
-  std::vector<Var> blocks;
-  std::vector<Expr> block_counts;
-  Expr block_size = 1;
-  for (const int loop : members(stage.over)) {
-    const Expr length = max(1, task_elements / block_size);
-    blocks.emplace_back("block" + std::to_string(loop));
-    ranges[loop] = block_of(lowering.extent(loop), length, blocks.back());
-    block_counts.push_back(ceil_div(lowering.extent(loop), length));
-    block_size *= max(1, ranges[loop].max_length);
-  }
+  const auto [blocks, block_counts, ranges, block_size] =
+      Blocks(lowering, stage.over, task_elements, running_lanes(lowering, stage));
 
   const Var row("row");
   const Var task("task");
@@ -86,18 +157,22 @@ Func total_of_rows(Lowering& lowering, const Stage& stage) {
   return Accumulator(lowering, stage).total(partials, block_counts);
 }
 
+/// Of the loops that a column sum runs over, but for the innermost.
+Blocks outer_blocks(const Lowering& lowering, const Stage& stage) {
+  const Expr rows = lowering.extent(std::countr_zero(stage.over));
+  return {lowering, stage.over & (stage.over - 1), kMostTurns / max(1, rows)};
+}
+
 /// The sum of each `group` of `rows` rows, in registers. It must be computed in a vector_loop().
 Func sum_column_rows(Lowering& lowering, const Stage& stage, const Expr& rows, const Var& group) {
   const int column_loop = std::countr_zero(stage.axes);
   const int row_loop = std::countr_zero(stage.over);
   const Var column = Lowering::var(column_loop);
-  const std::vector<Var> args = joined(Lowering::vars(stage.axes), {group});
+  const Blocks outer = outer_blocks(lowering, stage);
+  const std::vector<Var> args = joined(joined(Lowering::vars(stage.axes), outer.vars), {group});
 
-  std::map<int, Range> ranges;
-  for (const int loop : members(stage.over)) {
-    ranges[loop] = {0, lowering.extent(loop), lowering.extent(loop)};
-  }
-  const Range range = block_of(lowering.extent(row_loop), rows, group);
+  std::map<int, Range> ranges = outer.ranges;
+  const Range range = ranges[row_loop] = block_of(lowering.extent(row_loop), rows, group);
   Point point = Lowering::point(stage.axes);
   RDom domain = domain_over(ranges, range.max_length, point);
   domain.where(domain[0] < range.length);
@@ -144,7 +219,8 @@ Func total_of_columns(Lowering& lowering, const Stage& stage) {
   const Expr blocks = ceil_div(groups, groups_each);
 
   const Var block("block");
-  const std::vector<Var> kept = Lowering::vars(stage.axes);
+  const Blocks outer_loops = outer_blocks(lowering, stage);
+  const std::vector<Var> kept = joined(Lowering::vars(stage.axes), outer_loops.vars);
   const std::vector<Var> args = joined(kept, {block});
   const Accumulator accumulator(lowering, stage);
   Func partials("partial_columns");
@@ -163,6 +239,8 @@ Func total_of_columns(Lowering& lowering, const Stage& stage) {
   const int slab_vectors = knobs.task_elements / knobs.column_register_rows / width;
   const Expr vectors = ceil_div(columns, width);
   compute_whole_vectors(lowering, stage, finished, blocks);
+  for (size_t dim = 0; dim < outer_loops.vars.size(); ++dim)
+    finished.bound(outer_loops.vars[dim], 0, outer_loops.counts[dim]);
   finished.split(vector_loop(), slab, vector_loop(),
                  clamp(ceil_div(vectors, ceil_div(vectors, slab_vectors)), 1, slab_vectors),
                  TailStrategy::GuardWithIf);
@@ -181,7 +259,7 @@ Func total_of_columns(Lowering& lowering, const Stage& stage) {
       .vectorize(lane)
       .never_partition_all();
   Func(running).compute_at(partials, vector_loop());
-  return accumulator.total(finished, {blocks});
+  return accumulator.total(finished, joined(outer_loops.counts, {blocks}));
 }
 
 /// For sums through windows, as in a depthwise filter's gradient. A task takes one line of
@@ -221,51 +299,16 @@ bool reads_windows(const Lowering& lowering, const Stage& stage) {
 
 }  // namespace
 
-Func reduce_rows(Lowering& lowering, const Stage& stage, const std::vector<Var>& args,
-                 const std::map<int, Range>& ranges, const Var& innermost) {
-  const Accumulator accumulator(lowering, stage);
-  const int width = running_lanes(lowering, stage);
-  const int lanes = lowering.knobs().lanes;
-  const auto& [loop, range] = *ranges.begin();
-  const Var lane("lane");
-  const std::vector<Var> lane_args = joined({lane}, args);
-
-  Func running("running");
-  running(lane_args) = accumulator.start(Lowering::point(stage.axes | stage.over));
-
-  Point body = Lowering::point(stage.axes);
-  RDom turns = domain_over(ranges, range.max_length / width, body);
-  turns.where(turns[0] < range.length / width);
-  body.at[loop] = range.begin + turns[0] * width + lane;
-  running(lane_args) = accumulator.step(running(lane_args), body);
-
-  Point tail = Lowering::point(stage.axes);
-  RDom once = domain_over(ranges, 1, tail);
-  const Expr done = (range.length / width + once[0]) * width;
-  once.where(done < range.length);
-  tail.at[loop] = range.begin + done + lane;
-  tail.guard = done + lane < range.length;
-  tail.guarded = axis_bit(loop);
-  running(lane_args) = accumulator.step(running(lane_args), tail);
-
-  Func folded("folded");
-  folded(lane_args) = Tuple(combine_in_pairs(accumulator, width / lanes, [&](int vector) {
-    return running(joined({lane + vector * lanes}, as_exprs(args)));
-  }));
-  Func result("row_total");
-  result(args) = Tuple(combine_in_pairs(accumulator, lanes, [&](int index) {
-    return folded(joined({Expr(index)}, as_exprs(args)));
-  }));
-
-  folded.compute_at(result, innermost).bound(lane, 0, lanes).vectorize(lane);
-  running.compute_at(result, innermost).bound(lane, 0, width).vectorize(lane, lanes).unroll(lane);
-  for (const int update : {0, 1}) {
-    const RDom& domain = update == 0 ? turns : once;
-    std::vector<Halide::VarOrRVar> order{lane};
-    for (int dim = 0; dim < domain.dimensions(); ++dim) order.emplace_back(domain[dim]);
-    running.update(update).reorder(order).vectorize(lane, lanes).unroll(lane).never_partition_all();
-  }
-  return result;
+Func reduce_whole_rows(Lowering& lowering, const Stage& stage) {
+  const Var row = Lowering::var(std::countr_zero(stage.axes));
+  const Blocks blocks(lowering, stage.over, kMostTurns * running_lanes(lowering, stage),
+                      running_lanes(lowering, stage));
+  Func partials = reduce_rows(lowering, stage, joined({row}, blocks.vars), blocks.ranges, row);
+  auto [wide, total] = Accumulator(lowering, stage).wide_and_total(partials, blocks.counts);
+  wide.compute_at(total, row);
+  wide.update().never_partition_all();
+  partials.compute_at(wide, wide.rvars()[0]).never_partition_all();
+  return total;
 }
 
 Func partial_columns(Lowering& lowering, const Stage& stage, const Expr& rows, const Var& block) {

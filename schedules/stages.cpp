@@ -169,7 +169,8 @@ std::vector<Expr> Accumulator::combine(const std::vector<Expr>& a,
   return combined;
 }
 
-Func Accumulator::total(const Func& partials, const std::vector<Expr>& extents) const {
+std::pair<Func, Func> Accumulator::wide_and_total(const Func& partials,
+                                                  const std::vector<Expr>& extents) const {
   const auto widened = [](std::vector<Expr> values) {
     for (Expr& value : values) value = cast(value.type().with_bits(64), value);
     return values;
@@ -191,6 +192,12 @@ Func Accumulator::total(const Func& partials, const std::vector<Expr>& extents) 
   }
   Func result("total");
   result(args) = Halide::Tuple(narrowed);
+  return {wide, result};
+}
+
+Func Accumulator::total(const Func& partials, const std::vector<Expr>& extents) const {
+  auto [wide, result] = wide_and_total(partials, extents);
+  const std::vector<Var> args = Lowering::vars(stage_.axes);
   lowering_.compute_whole(result, stage_.axes);
   if (!args.empty()) {
     const int width = lowering_.knobs().lanes;

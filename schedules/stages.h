@@ -31,6 +31,9 @@ class Accumulator {
                                           const std::vector<Expr>& b) const;
   /// Combines, in f64, the values of `partials` along its last dimensions, which have `extents`.
   [[nodiscard]] Func total(const Func& partials, const std::vector<Expr>& extents) const;
+  /// Likewise, unscheduled: the f64 sums, and those rounded to the type of `partials`.
+  [[nodiscard]] std::pair<Func, Func> wide_and_total(const Func& partials,
+                                                     const std::vector<Expr>& extents) const;
 
  private:
   /// The keys that AtMax reductions compare. Their running maxima follow the stage's own values.
@@ -66,16 +69,8 @@ void compute_up_front(Lowering& lowering, const Stage& stage);
 /// Defines all outputs as elementwise passes.
 void write_outputs(Lowering& lowering);
 
-/// A stretch of one loop that a task reduces.
-struct Range {
-  Expr begin;
-  Expr length;      ///< May depend on the task.
-  Expr max_length;  ///< Depends on the kernel's arguments alone.
-};
-
-/// Reduces along the stage's innermost loop, in lanes. The Func has `args`; `ranges` are by loop.
-Func reduce_rows(Lowering& lowering, const Stage& stage, const std::vector<Var>& args,
-                 const std::map<int, Range>& ranges, const Var& innermost);
+/// Reduces one whole row after another, for a stage that keeps just one loop.
+Func reduce_whole_rows(Lowering& lowering, const Stage& stage);
 
 /// The sums of blocks of `rows` rows, over the stage's loops and then `block`.
 Func partial_columns(Lowering& lowering, const Stage& stage, const Expr& rows, const Var& block);
