@@ -10,6 +10,7 @@ option(HALOGRAD_BUILD_PYTHON "Build the Python package (needs nanobind)" OFF)
 set(HALOGRAD_TARGET host CACHE STRING "host, portable, or Halide targets")
 set(HALOGRAD_OPS "" CACHE STRING "The library's ops to build; all if empty")
 set(HALOGRAD_DTYPES "" CACHE STRING "Which of f32, f64 and i64 to build them for; all if empty")
+set(HALOGRAD_TUNING "" CACHE FILEPATH "A tuning table of your own for the library's ops")
 set(HALOGRAD_HOST_PREFIX "" CACHE PATH "An installed halograd whose generators serve a cross build")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

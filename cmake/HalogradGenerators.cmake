@@ -2,6 +2,7 @@
 #
 # Global properties say where the tools are, since the function may be called from any directory:
 #   HALOGRAD_LIBRARY_DIR     the sources of the library's ops
+#   HALOGRAD_TUNING_DIR      the library's tuning tables
 #   HALOGRAD_HALIDE_DIR      Halide's CMake package, as the compiler library was built against it
 #   HALOGRAD_HOST_FLAGS      set if the generators are built for another machine than the program
 
@@ -67,12 +68,13 @@ endfunction()
 
 # Runs GENERATOR, and merges the kernels that it leaves in its cache into the one object STEM.o.
 function(_halograd_generate generator stem)
-  cmake_parse_arguments(PARSE_ARGV 2 ARG "" "COMMENT" "OPTIONS;OUTPUTS")
+  cmake_parse_arguments(PARSE_ARGV 2 ARG "" "COMMENT" "OPTIONS;OUTPUTS;DEPENDS")
   set(renames "")
   foreach(hook malloc free do_par_for error_out_of_memory error_buffer_allocation_too_large)
     list(APPEND renames --redefine-sym halide_${hook}=hg_hook_${hook})
   endforeach()
-  set(depends ${generator})
+  set_property(GLOBAL PROPERTY HALOGRAD_HOOK_RENAMES ${renames})
+  set(depends ${generator} ${ARG_DEPENDS})
   if(TARGET halograd::compiler AND TARGET ${generator})
     list(APPEND depends halograd::compiler)
   endif()
@@ -84,4 +86,45 @@ function(_halograd_generate generator stem)
     DEPENDS ${depends}
     COMMENT ${ARG_COMMENT}
     VERBATIM)
+endfunction()
+
+# Makes the list named TABLES_VAR absolute, and puts the library's tuning tables in front of it.
+function(_halograd_tuning_tables tables_var)
+  get_property(tuning_dir GLOBAL PROPERTY HALOGRAD_TUNING_DIR)
+  file(GLOB found CONFIGURE_DEPENDS ${tuning_dir}/*.txt)
+  foreach(table IN LISTS ${tables_var})
+    cmake_path(ABSOLUTE_PATH table NORMALIZE)
+    if(NOT EXISTS ${table})
+      message(FATAL_ERROR "halograd_add_ops: there is no tuning table ${table}. An empty file will do")
+    endif()
+    list(APPEND found ${table})
+  endforeach()
+  set(${tables_var} ${found} PARENT_SCOPE)
+endfunction()
+
+# Writes DIR/tuner.txt, which tells `halograd tune` how the pack's kernels are built. GENERATORS
+# holds each source file's stem and then its generator.
+function(_halograd_describe_for_tuner dir)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "GENERATORS;TABLES;OWN_TABLES")
+  get_property(renames GLOBAL PROPERTY HALOGRAD_HOOK_RENAMES)
+  list(FILTER renames INCLUDE REGEX =)
+  list(TRANSFORM renames PREPEND -Wl,--defsym,)
+  set(headers "-I$<JOIN:$<TARGET_PROPERTY:halograd::headers,INTERFACE_INCLUDE_DIRECTORIES>,\nlink -I>")
+  set(link ${CMAKE_CXX_COMPILER} -std=c++20 -shared -fPIC -Wl,-Bsymbolic ${renames} ${headers})
+  list(TRANSFORM link PREPEND "link ")
+  list(TRANSFORM ARG_TABLES PREPEND "table ")
+  set(lines "target ${HALOGRAD_TARGET}" ${link} ${ARG_TABLES})
+  if(ARG_OWN_TABLES)
+    list(GET ARG_TABLES -1 last)
+    list(APPEND lines "own_${last}")
+  endif()
+  while(ARG_GENERATORS)
+    list(POP_FRONT ARG_GENERATORS stem generator)
+    if(TARGET ${generator})
+      set(generator $<TARGET_FILE:${generator}>)
+    endif()
+    list(APPEND lines "ops ${stem}.ops" "generator ${generator}")
+  endwhile()
+  list(JOIN lines "\n" content)
+  file(GENERATE OUTPUT ${dir}/tuner.txt CONTENT "${content}\n" CONDITION $<CONFIG:${CMAKE_BUILD_TYPE}>)
 endfunction()

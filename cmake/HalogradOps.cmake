@@ -1,5 +1,5 @@
 # halograd_add_ops(TARGET [SOURCES file...] [LIBRARY] [OPS name...] [DTYPES f32|f64|i64...]
-#                  [NAMESPACE name] [NO_PACK])
+#                  [TUNING file...] [NAMESPACE name] [NO_PACK])
 #
 # Compiles ops into the static library TARGET, the loadable TARGET.hgpack, and the test
 # TARGET_checks. docs/linking.md describes the arguments.
@@ -32,10 +32,10 @@ function(_halograd_add_pack target dir generator)
 endfunction()
 
 function(halograd_add_ops target)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "LIBRARY;NO_PACK" "NAMESPACE" "SOURCES;OPS;DTYPES")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "LIBRARY;NO_PACK" "NAMESPACE" "SOURCES;OPS;DTYPES;TUNING")
   if(ARG_UNPARSED_ARGUMENTS OR NOT (ARG_SOURCES OR ARG_LIBRARY))
     message(FATAL_ERROR "usage: halograd_add_ops(TARGET [SOURCES file...] [LIBRARY] [OPS name...] "
-                        "[DTYPES f32|f64|i64...] [NAMESPACE name] [NO_PACK])")
+                        "[DTYPES f32|f64|i64...] [TUNING file...] [NAMESPACE name] [NO_PACK])")
   endif()
   string(MAKE_C_IDENTIFIER ${target} pack)
   if(ARG_LIBRARY)
@@ -68,9 +68,15 @@ function(halograd_add_ops target)
     list(APPEND filters --ops ${ops})
   endif()
 
+  set(tables ${ARG_TUNING})
+  _halograd_tuning_tables(tables)
+  foreach(table IN LISTS tables)
+    list(APPEND filters --table ${table})
+  endforeach()
+
   set(dir ${CMAKE_CURRENT_BINARY_DIR}/${target}.pack)
   set(include_dir ${dir}/include/${ARG_NAMESPACE})
-  foreach(text generated includes c_includes declarations files stems)
+  foreach(text generated includes c_includes declarations files stems generators)
     set(${text} "")
   endforeach()
   foreach(source IN LISTS ARG_SOURCES)
@@ -86,7 +92,9 @@ function(halograd_add_ops target)
     _halograd_generate(${generator} ${dir}/${stem}
       OPTIONS --emit ops --name ${pack}_${stem} --namespace ${ARG_NAMESPACE} --header ${header} ${filters}
       OUTPUTS ${header}.h ${header}_c.h
+      DEPENDS ${tables}
       COMMENT "Compiling the kernels of ${stem}")
+    list(APPEND generators ${dir}/${stem} ${generator})
     list(APPEND generated ${dir}/${stem}.cpp ${dir}/${stem}.o ${header}.h ${header}_c.h)
     string(APPEND includes "#include \"${ARG_NAMESPACE}/ops/${stem}.h\"\n")
     string(APPEND c_includes "#include \"${ARG_NAMESPACE}/ops/${stem}_c.h\"\n")
@@ -94,6 +102,7 @@ function(halograd_add_ops target)
     string(APPEND files "hg_ops_${pack}_${stem}, ")
   endforeach()
 
+  _halograd_describe_for_tuner(${dir} GENERATORS ${generators} TABLES ${tables} OWN_TABLES ${ARG_TUNING})
   list(LENGTH ARG_SOURCES file_count)
   configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/pack_index.cpp.in ${dir}/pack_index.cpp @ONLY)
   file(CONFIGURE OUTPUT ${include_dir}/ops.h CONTENT "#pragma once\n\n${includes}")

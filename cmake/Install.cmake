@@ -3,6 +3,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir lib/cmake/halograd)
 set(library_dir share/halograd/ops)
+set(tuning_dir share/halograd/tuning)
 
 set(exported halograd_headers halograd_core halograd_library halograd_runtime halograd_runtime_static)
 if(TARGET halograd_cli)
@@ -23,9 +24,10 @@ install(TARGETS ${exported} EXPORT halogradTargets
 install(EXPORT halogradTargets NAMESPACE halograd:: DESTINATION ${package_dir})
 install(DIRECTORY runtime/include/ ${PROJECT_BINARY_DIR}/ops/halograd_library.pack/include/ DESTINATION include)
 install(DIRECTORY ops/library/ DESTINATION ${library_dir})
+install(DIRECTORY schedules/tuning/ DESTINATION ${tuning_dir})
 
 configure_package_config_file(cmake/halogradConfig.cmake.in halogradConfig.cmake
-  INSTALL_DESTINATION ${package_dir} PATH_VARS library_dir)
+  INSTALL_DESTINATION ${package_dir} PATH_VARS library_dir tuning_dir)
 write_basic_package_version_file(halogradConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 configure_file(cmake/halograd.pc.in halograd.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/halogradConfig.cmake ${PROJECT_BINARY_DIR}/halogradConfigVersion.cmake

@@ -18,14 +18,21 @@ add_library(halograd_compiler_front OBJECT
   ${root}/autodiff/transpose.cpp
   ${root}/schedules/forms.cpp
   ${root}/schedules/kernel_graph.cpp
+  ${root}/schedules/knob_table.cpp
   ${root}/schedules/patterns.cpp
   emit.cpp
+  candidates.cpp
   emit_c_api.cpp
   emit_cpp_api.cpp
   generator_main.cpp
+  host_cpu.cpp
+  kernel_builder.cpp
   kernel_cache.cpp
   programs.cpp
-  steps.cpp)
+  steps.cpp
+  tuning.cpp
+  ${root}/runtime/tuner/table.cpp
+  ${root}/runtime/tuner/text_file.cpp)
 
 # These include Halide.h, which is precompiled once.
 file(GLOB math_sources CONFIGURE_DEPENDS ${root}/ops/math/*.cpp)

@@ -77,6 +77,14 @@ std::string emit_copy_tables(const KernelTables& tables) {
   return text.str();
 }
 
+std::string emit_exported_table(const std::string& symbol,
+                                const std::vector<std::string>& kernels) {
+  std::ostringstream text;
+  emit_tables(text, {{0, kernels}});
+  text << "extern const hg_kernel* const " << symbol << " = kernels_0;\n}\n";
+  return text.str();
+}
+
 std::string emit_object_list(const std::vector<std::filesystem::path>& objects) {
   std::ostringstream text;
   for (const std::filesystem::path& object : objects) text << std::quoted(object.string()) << '\n';

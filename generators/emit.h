@@ -23,6 +23,9 @@ std::string emit_op_file(const std::string& symbol, const std::vector<OpDescript
 /// C++ that defines hg_copy_kernels.
 std::string emit_copy_tables(const KernelTables& tables);
 
+/// C++ that exports `symbol` as an array of kernels.
+std::string emit_exported_table(const std::string& symbol, const std::vector<std::string>& kernels);
+
 /// A C header with typed functions for each op and its VJP, whose names start with `prefix`.
 std::string emit_c_api(const std::string& prefix, const std::vector<OpDescriptor>& ops);
 

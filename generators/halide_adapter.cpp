@@ -15,10 +15,11 @@ using Halide::Internal::ArgInfoKind;
 
 class KernelGenerator : public Halide::Internal::AbstractGenerator {
  public:
-  KernelGenerator(const KernelJob& job, const Halide::GeneratorContext& context, bool for_planner)
+  KernelGenerator(const KernelJob& job, const Knobs& knobs, const Halide::GeneratorContext& context,
+                  bool for_planner)
       : job_(job),
         context_(context.with_target(FloatPolicy::strict(context.target()))),
-        lowering_(job.graph, job.arithmetic, context_.target()),
+        lowering_(job.graph, job.arithmetic, context_.target(), knobs),
         pipeline_(schedule_kernel(lowering_)) {
     if (for_planner)
       trust_planner(pipeline_, lowering_.splat_strides(), job.graph.has_authors_code());
@@ -103,7 +104,9 @@ class KernelGenerators : public Halide::Internal::GeneratorFactoryProvider {
   [[nodiscard]] Halide::Internal::AbstractGeneratorPtr create(
       const std::string& name, const Halide::GeneratorContext& context) const override {
     for (const KernelJob& job : jobs_) {
-      if (job.name == name) return std::make_unique<KernelGenerator>(job, context, false);
+      if (job.name != name) continue;
+      const Knobs knobs = default_knobs(machine_of(context.target().to_string()), job.arithmetic);
+      return std::make_unique<KernelGenerator>(job, knobs, context, false);
     }
     return nullptr;
   }
@@ -112,7 +115,22 @@ class KernelGenerators : public Halide::Internal::GeneratorFactoryProvider {
   const std::vector<KernelJob>& jobs_;
 };
 
+int isa_of(const Halide::Target& target) {
+  if (target.has_feature(Halide::Target::AVX512_Skylake)) return HG_ISA_AVX512;
+  return target.has_feature(Halide::Target::AVX2) ? HG_ISA_AVX2 : HG_ISA_BASELINE;
+}
+
 }  // namespace
+
+Machine machine_of(const std::string& target) {
+  const Halide::Target parsed(target);
+  const bool is_arm = parsed.arch == Halide::Target::ARM;
+  const int vector_bytes = 4 * parsed.natural_vector_size<float>();
+  const std::string isa = std::array{"baseline", "avx2", "avx512"}.at(isa_of(parsed));
+  return {.name = "cpu/" + (is_arm ? "arm64" : isa),
+          .vector_bytes = vector_bytes,
+          .vector_registers = is_arm || vector_bytes == 64 ? 32 : 16};
+}
 
 std::map<int, std::string> resolve_targets(const std::string& targets) {
   using Halide::Target;
@@ -133,19 +151,16 @@ std::map<int, std::string> resolve_targets(const std::string& targets) {
     if (!Target::validate_target_string(name))
       throw DefinitionError("'" + name + "' is not a Halide target");
     const Target target(name);
-    const int isa = target.has_feature(Target::AVX512_Skylake) ? HG_ISA_AVX512
-                    : target.has_feature(Target::AVX2)         ? HG_ISA_AVX2
-                                                               : HG_ISA_BASELINE;
-    if (!by_isa.emplace(isa, target.to_string()).second)
+    if (!by_isa.emplace(isa_of(target), target.to_string()).second)
       throw DefinitionError("two of the targets " + targets + " have one instruction set");
   }
   return by_isa;
 }
 
-void compile_kernel(const KernelJob& job, const std::string& symbol, const std::string& target,
-                    const std::string& stem) {
+void compile_kernel(const KernelJob& job, const Knobs& knobs, const std::string& symbol,
+                    const std::string& target, const std::string& stem) {
   try {
-    KernelGenerator generator(job, Halide::GeneratorContext(kernel_target(target)), true);
+    KernelGenerator generator(job, knobs, Halide::GeneratorContext(kernel_target(target)), true);
     const std::string settings = symbol + generator.context().target().to_string();
     compile_or_reuse(generator.build_pipeline(), settings, stem, [&] {
       const Halide::Module module = generator.build_module(symbol);

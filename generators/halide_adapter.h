@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "generators/programs.h"
+#include "schedules/knob_table.h"
 
 namespace halograd::internal {
 
@@ -13,9 +14,12 @@ namespace halograd::internal {
 /// "host" is resolved, so that the result can be part of a cache key.
 std::map<int, std::string> resolve_targets(const std::string& targets);
 
+/// With assumed cache sizes.
+Machine machine_of(const std::string& target);
+
 /// Compiles a kernel for the runtime into `stem`.o, and its loop nest into `stem`.txt.
-void compile_kernel(const KernelJob& job, const std::string& symbol, const std::string& target,
-                    const std::string& stem);
+void compile_kernel(const KernelJob& job, const Knobs& knobs, const std::string& symbol,
+                    const std::string& target, const std::string& stem);
 
 /// Runs Halide's generator command line over `jobs`.
 int halide_command_line(int argc, char** argv, const std::vector<KernelJob>& jobs);

@@ -73,9 +73,9 @@ void KernelCache::compile_and_exit(const std::string& symbol, const Entry& entry
   _exit(status);
 }
 
-void KernelCache::build() const {
+void KernelCache::build(const std::string& circumstances) const {
   const fs::path stamp = directory_ / kStamp;
-  const std::string compiler = std::to_string(compiler_checksum());
+  const std::string compiler = std::to_string(compiler_checksum()) + circumstances;
   if (!fs::exists(stamp) || read_file(stamp) != compiler) fs::remove_all(directory_);
   write_if_changed(stamp, compiler);
   std::map<pid_t, std::string> running;

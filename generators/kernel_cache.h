@@ -19,8 +19,9 @@ class KernelCache {
 
   /// Notes a kernel, and gives its symbol. Kernels with one `identity` share a symbol.
   std::string add(const std::string& name, const std::string& identity, Compile compile);
-  /// Compiles what is missing, and deletes what this file no longer uses.
-  void build() const;
+  /// Compiles what is missing, and deletes what this file no longer uses. All is missing if
+  /// the compiler or `circumstances` have changed.
+  void build(const std::string& circumstances = "") const;
 
   [[nodiscard]] std::vector<std::filesystem::path> objects() const;
   /// The text that came with each kernel, by symbol.

@@ -1,11 +1,11 @@
 #include "generators/programs.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "autodiff/autodiff.h"
 #include "generators/steps.h"
+#include "runtime/tuner/op_kernels.h"
 
 namespace halograd::internal {
 namespace {
@@ -178,7 +178,7 @@ class OpPlanner {
 }  // namespace
 
 const char* arithmetic_name(Arithmetic arithmetic) {
-  return std::array{"f32", "f64", "i64"}.at(static_cast<size_t>(arithmetic));
+  return kArithmeticNames.at(static_cast<size_t>(arithmetic)).data();
 }
 
 std::string error_in(const std::string& op, const std::string& location, const std::string& why) {
@@ -191,6 +191,11 @@ PlannedOp plan_op(const RegisteredOp& op, const std::vector<Arithmetic>& arithme
     for (KernelJob& job : planned.jobs) {
       job.op = op.name;
       job.location = job.graph.plain ? job.graph.plain->location : op.location;
+    }
+    for (const auto& [pass, kernel] : kernels_of(planned.descriptor)) {
+      for (const int entry : kernel->entries) {
+        if (entry != kNone) planned.jobs[entry].pass = pass;
+      }
     }
     return planned;
   } catch (const DefinitionError& error) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "halograd/internal/shape_class.h"
 #include "schedules/kernel_graph.h"
 
 namespace halograd::internal {
@@ -15,6 +16,8 @@ struct KernelJob {
   Arithmetic arithmetic;
   std::string op;
   std::string location;
+  std::string pass;
+  ShapeClass shapes = ShapeClass::Any;
 };
 
 struct PlannedOp {

@@ -1,9 +1,24 @@
-// The numbers that schedules are tuned by.
+// The numbers that schedules are tuned by. knob_table.cpp has their defaults and their ranges.
+// A knob may change the order of a sum, but must not make it depend on the number of threads.
 #pragma once
+
+#include <array>
 
 namespace halograd::internal {
 
+inline constexpr std::array kAutoschedulers = {"Mullapudi2016", "Adams2019", "Li2018"};
+
 struct Knobs {
+  bool operator==(const Knobs&) const = default;
+
+  // One core's caches. No table sets these.
+  int l1_bytes = 0;
+  int l2_bytes = 0;
+
+  int autoscheduler = 0;        ///< From 1, one of kAutoschedulers instead of the author's choice.
+  int autoschedule_tasks = 16;  ///< The parallelism that it aims for.
+  int typical_size = 64;        ///< What it tunes for, where the author gives no size.
+
   int lanes = 8;                  ///< Elements in one vector register.
   int elementwise_vectors = 2;    ///< Vectors for each turn of an elementwise loop.
   int accumulators = 4;           ///< Independent vector sums, to hide the latency of an add.

@@ -22,18 +22,6 @@ Type real_type(Arithmetic arithmetic) {
   return Halide::Float(arithmetic == Arithmetic::F32 ? 32 : 64);
 }
 
-Knobs default_knobs(const Halide::Target& target, Type real) {
-  Knobs knobs;
-  knobs.lanes = target.natural_vector_size(Halide::Float(real.bits()));
-  const bool has_32_registers =
-      target.arch == Halide::Target::ARM || target.natural_vector_size<float>() == 16;
-  if (has_32_registers) knobs.tile_rows = 8;
-  if (!real.is_float()) knobs.tile_rows = 2;
-  // For f64 unrolling costs more build time than it is worth, and the larger tile would spill.
-  if (real.bits() == 64 || has_32_registers) knobs.depth_unroll = 1;
-  return knobs;
-}
-
 Expr guarded_load(const Expr& load, AxisSet loops, const Point& point) {
   if ((loops & point.guarded) == 0) return load;
   return Call::make(load.type(), Call::if_then_else, {point.guard, load}, Call::PureIntrinsic);
@@ -57,12 +45,13 @@ std::vector<Expr> Point::along(AxisSet loops) const {
   return positions;
 }
 
-Lowering::Lowering(const KernelGraph& kernel, Arithmetic arithmetic, const Halide::Target& target)
+Lowering::Lowering(const KernelGraph& kernel, Arithmetic arithmetic, const Halide::Target& target,
+                   const Knobs& knobs)
     : kernel_(kernel),
       target_(target),
       real_(real_type(arithmetic)),
       policy_(target),
-      knobs_(default_knobs(target, real_)) {
+      knobs_(knobs) {
   for (size_t loop = 0; loop < kernel.kernel.loops.size(); ++loop) {
     extents_.emplace_back("extent_" + std::to_string(loop));
     extents_.back().set_min_value(0);

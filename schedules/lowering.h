@@ -31,7 +31,8 @@ struct Point {
 
 class Lowering {
  public:
-  Lowering(const KernelGraph& kernel, Arithmetic arithmetic, const Halide::Target& target);
+  Lowering(const KernelGraph& kernel, Arithmetic arithmetic, const Halide::Target& target,
+           const Knobs& knobs);
 
   [[nodiscard]] const KernelGraph& kernel() const { return kernel_; }
   [[nodiscard]] const Graph& graph() const { return kernel_.graph; }

@@ -14,8 +14,6 @@ namespace {
 
 using namespace Halide::Internal;
 
-constexpr int kTypicalSize = 64;
-
 /// Brings code that did not come from the DSL under the floating-point policy.
 class ApplyPolicy : public IRMutator {
  public:
@@ -165,7 +163,8 @@ class PlainKernel {
   }
 
   void autoschedule(Func output) const {
-    std::vector<int> sizes(kernel_.kernel.loops.size(), kTypicalSize);
+    const Knobs& knobs = lowering_.knobs();
+    std::vector<int> sizes(kernel_.kernel.loops.size(), knobs.typical_size);
     for (const auto& [axis, size] : function_.typical_sizes) {
       if (kernel_.loop_of(axis) != kNone) sizes[kernel_.loop_of(axis)] = size;
     }
@@ -187,8 +186,11 @@ class PlainKernel {
         output.set_estimates(region_of(buffer));
       }
     }
-    load_autoscheduler(function_.autoscheduler);
-    Halide::Pipeline(output).apply_autoscheduler(lowering_.target(), {function_.autoscheduler, {}});
+    const std::string name = knobs.autoscheduler == 0 ? function_.autoscheduler
+                                                      : kAutoschedulers.at(knobs.autoscheduler - 1);
+    load_autoscheduler(name);
+    Halide::Pipeline(output).apply_autoscheduler(
+        lowering_.target(), {name, {{"parallelism", std::to_string(knobs.autoschedule_tasks)}}});
   }
 
   Lowering& lowering_;

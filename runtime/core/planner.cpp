@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "halograd/internal/shape_class.h"
 #include "runtime/core/copy.h"
 #include "runtime/core/errors.h"
 #include "runtime/core/kernel_call.h"
@@ -181,7 +182,8 @@ class Plan {
   }
 
   [[nodiscard]] hg_kernel entry_point(const BoundCall& call, DType real) const {
-    const int entry = kernel_.entries[static_cast<size_t>(arithmetic_of(real))];
+    const int entry = entry_for(kernel_, arithmetic_of(real),
+                                [&](int loop) { return geometry_.size(loop_dims_[loop]); });
     if (entry == kNone) {
       fail(call.op.name, call.op.parameters[0].name,
            std::string("this build has no kernel for ") + dtype_name(call.dtype),

@@ -1,4 +1,4 @@
-# halograd.load configures this project to build SOURCE into PACK.hgpack.
+# halograd.load configures this project to build SOURCE into PACK.hgpack, with the table TUNING if any.
 cmake_minimum_required(VERSION 3.28)
 project(halograd_pack LANGUAGES C CXX)
 
@@ -18,5 +18,6 @@ set_target_properties(halograd::generator PROPERTIES IMPORTED_LOCATION ${sdk}/li
 target_include_directories(halograd::generator INTERFACE ${sdk}/ops/include ${sdk}/schedules/include)
 target_link_libraries(halograd::generator INTERFACE halograd::compiler halograd::headers)
 
+set_property(GLOBAL PROPERTY HALOGRAD_TUNING_DIR ${sdk}/schedules/tuning)
 include(cmake/HalogradOps.cmake)
-halograd_add_ops(${PACK} SOURCES ${SOURCE})
+halograd_add_ops(${PACK} SOURCES ${SOURCE} TUNING ${TUNING})

@@ -1,0 +1,81 @@
+#include "generators/candidates.h"
+
+#include <algorithm>
+
+#include "generators/emit.h"
+#include "generators/kernel_builder.h"
+#include "runtime/tuner/op_kernels.h"
+
+namespace halograd::internal {
+namespace {
+
+std::vector<KernelJob> requested_jobs(const Options& options) {
+  std::vector<PlannedOp> planned = plan_ops(options);
+  if (planned.size() != 1 ||
+      std::to_string(definition_checksum(planned[0].descriptor)) != options["--checksum"]) {
+    throw std::runtime_error("the op " + options["--ops"] +
+                             " differs from that of its generator; build it again");
+  }
+  PlannedOp& op = planned[0];
+  const std::vector<OpKernel> kernels = kernels_of(op.descriptor);
+  const auto shapes = static_cast<ShapeClass>(
+      std::ranges::find(kShapeClassNames, options["--shapes"]) - kShapeClassNames.begin());
+  std::vector<KernelJob> jobs;
+  for (const std::string& number : options.each("--kernel")) {
+    jobs.push_back(op.jobs.at(std::ranges::max(kernels.at(std::stoul(number)).kernel->entries)));
+    jobs.back().shapes = shapes;
+  }
+  return jobs;
+}
+
+int requested_isa(const Options& options, const KernelBuilder& builder) {
+  const auto beyond = builder.machines().upper_bound(std::stoi(options["--isa"]));
+  if (beyond == builder.machines().begin()) {
+    throw std::runtime_error("this processor cannot run kernels for " + options["--target"]);
+  }
+  return std::prev(beyond)->first;
+}
+
+/// A default need not be among the values that a table can name.
+std::string word_for(const Knob& knob, int value) {
+  const auto found = std::ranges::find(knob.values, value);
+  return found == knob.values.end() ? kDefaultValue : knob.word(found - knob.values.begin());
+}
+
+}  // namespace
+
+void print_knobs(const Options& options, std::ostream& out) {
+  const KernelBuilder builder(options);
+  const int isa = requested_isa(options, builder);
+  const KernelJob job = requested_jobs(options).at(0);
+  const Knobs present = builder.knobs(job, isa);
+  const Knobs defaults = default_knobs(builder.machines().at(isa), job.arithmetic);
+  out << builder.machines().at(isa).name << '\n';
+  for (const Knob& knob : knob_table()) {
+    if (!knob.affects(job.graph.pattern)) continue;
+    std::vector<int> values = knob.values;
+    const auto place = std::ranges::lower_bound(values, defaults.*knob.member);
+    if (place == values.end() || *place != defaults.*knob.member)
+      values.insert(place, defaults.*knob.member);
+    out << knob.name << ' ' << word_for(knob, present.*knob.member) << ' '
+        << word_for(knob, defaults.*knob.member);
+    for (const int value : values) out << ' ' << word_for(knob, value);
+    out << '\n';
+  }
+}
+
+void build_candidate(const Options& options) {
+  const KernelBuilder builder(options);
+  const int isa = requested_isa(options, builder);
+  const std::vector<KernelJob> jobs = requested_jobs(options);
+  const std::string& stem = options["--output"];
+  KernelCache cache(stem + ".cache", options["--name"]);
+  std::vector<std::string> symbols;
+  symbols.reserve(jobs.size());
+  for (const KernelJob& job : jobs) symbols.push_back(builder.add(cache, job, isa));
+  cache.build();
+  write_if_changed(stem + ".cpp", emit_exported_table(options["--name"], symbols));
+  write_if_changed(stem + ".objects", emit_object_list(cache.objects()));
+}
+
+}  // namespace halograd::internal

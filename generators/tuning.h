@@ -1,0 +1,32 @@
+// Finds each kernel's knobs in the tuning tables.
+#pragma once
+
+#include "generators/programs.h"
+#include "runtime/tuner/table.h"
+#include "schedules/knob_table.h"
+
+namespace halograd::internal {
+
+/// The value that undoes what a more general row has set.
+constexpr const char* kDefaultValue = "default";
+
+/// Refuses a row for a CPU with an unknown pattern, knob or value.
+void check_knobs(const TuningTable& table);
+
+class Tuning {
+ public:
+  /// A later table goes before an earlier one.
+  explicit Tuning(std::vector<TuningTable> tables);
+
+  [[nodiscard]] Knobs knobs_for(const KernelJob& job, const Machine& machine) const;
+  /// Gives a kernel one more job for each shape class whose knobs differ on one of the machines.
+  void add_shape_classes(PlannedOp& op, const std::vector<Machine>& machines) const;
+
+ private:
+  std::vector<TuningTable> tables_;
+};
+
+/// Those knobs that differ from their defaults, as text.
+std::string tuned_part(const Knobs& knobs, const Machine& machine, Arithmetic arithmetic);
+
+}  // namespace halograd::internal

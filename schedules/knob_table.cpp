@@ -1,0 +1,85 @@
+#include "schedules/knob_table.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace halograd::internal {
+namespace {
+
+using enum Pattern;
+
+std::vector<int> doublings(int low, int high) {
+  std::vector<int> values;
+  for (int value = low; value <= high; value *= 2) values.push_back(value);
+  return values;
+}
+
+int power_of_two_in(int value, int low, int high) {
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(value, low, high))));
+}
+
+}  // namespace
+
+Knobs default_knobs(const Machine& machine, Arithmetic arithmetic) {
+  Knobs knobs{.l1_bytes = machine.l1_bytes, .l2_bytes = machine.l2_bytes};
+  const bool has_32_registers = machine.vector_registers >= 32;
+  knobs.lanes = machine.vector_bytes / (arithmetic == Arithmetic::F32 ? 4 : 8);
+  knobs.task_elements = power_of_two_in(machine.l2_bytes / 64, 8192, 32768);
+  knobs.row_block_elements = power_of_two_in(machine.l1_bytes / 16, 1024, 4096);
+  if (has_32_registers) knobs.tile_rows = 8;
+  if (arithmetic == Arithmetic::I64) knobs.tile_rows = 2;
+  // In 64 bits unrolling costs more build time than it is worth, and the larger tile would spill.
+  if (arithmetic != Arithmetic::F32 || has_32_registers) knobs.depth_unroll = 1;
+  return knobs;
+}
+
+const std::vector<Knob>& knob_table() {
+  const std::vector<Pattern> tiled = {Pattern::Contraction, SplitContraction};
+  const std::vector<Pattern> memory_bound = {Elementwise,  Window,  RowFused, RowReduce,
+                                             ColumnReduce, Scatter, Scan};
+  const std::vector<Pattern> vectorized = {Elementwise,  Window,  RowFused, RowReduce,
+                                           ColumnReduce, Scatter, Scan,     Pattern::OwnSchedule};
+#define KNOB(member) #member, &Knobs::member
+  // clang-format off
+  static const std::vector<Knob> kTable = {
+      {KNOB(lanes), vectorized, doublings(2, 16)},
+      {KNOB(elementwise_vectors), {Elementwise, RowFused, RowReduce, ColumnReduce}, doublings(1, 8)},
+      {KNOB(accumulators), {Window, RowFused, RowReduce, ColumnReduce, Scan}, doublings(2, 8)},
+      {KNOB(task_elements), memory_bound, doublings(1024, 262144)},
+      {KNOB(row_block_elements), {RowFused}, doublings(256, 65536)},
+      {KNOB(column_block_rows), {RowFused}, doublings(1, 128)},
+      {KNOB(column_register_rows), {ColumnReduce}, doublings(1, 16)},
+      {KNOB(tile_rows), tiled, {1, 2, 4, 6, 8, 12, 14}},
+      {KNOB(tile_vectors), tiled, {1, 2, 3, 4}},
+      {KNOB(depth_unroll), tiled, doublings(1, 8)},
+      {KNOB(block_tile_rows), tiled, doublings(1, 64)},
+      {KNOB(block_tile_columns), tiled, doublings(1, 16)},
+      {KNOB(split_depth), {SplitContraction}, doublings(32, 256)},
+      {KNOB(max_splits), {SplitContraction}, doublings(2, 64)},
+      {KNOB(autoscheduler), {PlainHalide}, {1, 2, 3}, {kAutoschedulers.begin(), kAutoschedulers.end()}},
+      {KNOB(autoschedule_tasks), {PlainHalide}, doublings(2, 64)},
+      {KNOB(typical_size), {PlainHalide}, doublings(16, 1024)},
+  };
+  // clang-format on
+#undef KNOB
+  return kTable;
+}
+
+const char* conflict_among(const Knobs& knobs) {
+  // A wider load would reach beyond the planner's copies of a broadcast value.
+  if (knobs.lanes * std::max(knobs.elementwise_vectors, knobs.accumulators) > kSplatLength) {
+    return "lanes times elementwise_vectors, and times accumulators, must be at most 64";
+  }
+  if (knobs.tile_rows * knobs.tile_vectors > 32) {
+    return "tile_rows times tile_vectors must be at most 32";
+  }
+  return nullptr;
+}
+
+bool Knob::affects(Pattern pattern) const { return std::ranges::count(patterns, pattern) != 0; }
+
+std::string Knob::word(size_t choice) const {
+  return words.empty() ? std::to_string(values[choice]) : words[choice];
+}
+
+}  // namespace halograd::internal
