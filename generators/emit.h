@@ -35,4 +35,9 @@ std::string emit_cpp_api(const std::string& cpp_namespace, const std::vector<OpD
 /// A linker response file.
 std::string emit_object_list(const std::vector<std::filesystem::path>& objects);
 
+/// The library's typed functions must not reach a user's op of the same name.
+inline std::string lookup_name(const std::string& cpp_namespace, const OpDescriptor& op) {
+  return cpp_namespace == "halograd" ? "halograd::" + op.name : op.name;
+}
+
 }  // namespace halograd::internal

@@ -73,11 +73,13 @@ CArguments gradients_of(const OpDescriptor& op) {
 }
 
 /// `slots` are named hg_slots_0 and so on in `call`.
-void emit_function(std::ostream& text, const std::string& name, const OpDescriptor& op,
-                   const std::vector<CArguments>& slots, const std::string& call) {
+void emit_function(std::ostream& text, const std::string& prefix, const std::string& suffix,
+                   const OpDescriptor& op, const std::vector<CArguments>& slots,
+                   const std::string& call) {
   CArguments arguments;
   for (const Parameter& parameter : op.parameters) arguments.add_parameter(parameter);
-  text << "static inline hg_status " << name << "(" << arguments.declarations;
+  text << "static inline hg_status " << prefix << (op.name.starts_with('_') ? "" : "_") << op.name
+       << suffix << "(" << arguments.declarations;
   for (const CArguments& more : slots)
     text << (more.declarations.empty() ? "" : ", ") << more.declarations;
   text << ") {\n  const hg_argument hg_arguments[] = {" << arguments.values << "};\n";
@@ -85,7 +87,8 @@ void emit_function(std::ostream& text, const std::string& name, const OpDescript
     text << "  const hg_slot hg_slots_" << index << "[] = {" << slots[index].values
          << "{NULL, 0}};\n";
   }
-  text << "  const hg_op* hg_handle = NULL;\n  const hg_status hg_found = hg_find_op(\"" << op.name
+  text << "  const hg_op* hg_handle = NULL;\n  const hg_status hg_found = hg_find_op(\""
+       << lookup_name(prefix, op)
        << "\", &hg_handle);\n  return hg_found != HG_OK ? hg_found : " << call << ";\n}\n\n";
 }
 
@@ -96,13 +99,13 @@ std::string emit_c_api(const std::string& prefix, const std::vector<OpDescriptor
   text << kBanner << "#pragma once\n\n#include \"halograd/halograd.h\"\n\n";
   for (const OpDescriptor& op : ops) {
     const Variant& variant = op.variants[0];
-    const std::string name = prefix + (op.name.starts_with('_') ? "" : "_") + op.name;
     const std::string start =
         "(hg_handle, hg_arguments, " + std::to_string(op.parameters.size()) + ", hg_slots_0, ";
     const std::string outputs = std::to_string(variant.slots_of(Role::Output).size());
-    emit_function(text, name, op, {per_output(variant, "")}, "hg_call" + start + outputs + ")");
+    emit_function(text, prefix, "", op, {per_output(variant, "")},
+                  "hg_call" + start + outputs + ")");
     if (op.vjp == Source::None) continue;
-    emit_function(text, name + "_vjp", op,
+    emit_function(text, prefix, "_vjp", op,
                   {per_output(variant, ""), per_output(variant, "grad_of_"), gradients_of(op)},
                   "hg_vjp" + start + "hg_slots_1, " + outputs + ", hg_slots_2)");
   }

@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "generators/emit.h"
+#include "halograd/internal/number_arguments.h"
 
 namespace halograd::internal {
 namespace {
@@ -21,7 +22,7 @@ std::string cpp_type(const Parameter& parameter) {
     case ParameterKind::Integer:
       return parameter.optional ? "std::optional<int64_t>" : "int64_t";
     case ParameterKind::Integers:
-      return "const std::vector<int64_t>&";
+      return "const halograd::Sizes&";
     case ParameterKind::Real:
       return parameter.optional ? "std::optional<double>" : "double";
     case ParameterKind::Flag:
@@ -45,7 +46,7 @@ std::string cpp_default(const Parameter& parameter) {
   return parameter.kind == ParameterKind::Integers ? "{" + text + "}" : text;
 }
 
-void emit_function(std::ostream& text, const OpDescriptor& op) {
+void emit_function(std::ostream& text, const std::string& cpp_namespace, const OpDescriptor& op) {
   const Variant& variant = op.variants[0];
   const std::vector<int> outputs = variant.slots_of(Role::Output);
   std::string result = outputs.empty() ? "void" : "halograd::Tensor";
@@ -66,13 +67,17 @@ void emit_function(std::ostream& text, const OpDescriptor& op) {
   text << "inline " << result << " " << op.name << "(";
   for (size_t i = 0; i < op.parameters.size(); ++i) {
     const Parameter& parameter = op.parameters[i];
-    text << (i == 0 ? "" : ", ") << cpp_type(parameter) << " " << parameter.name;
+    text << (i == 0 ? "" : ", ")
+         << (takes_number(op, i) ? "halograd::TensorOrNumber" : cpp_type(parameter)) << " "
+         << parameter.name;
     if (i >= required) text << " = " << cpp_default(parameter);
     arguments += (i == 0 ? "" : ", ") + parameter.name;
   }
-  text << ") {\n  static const halograd::Op hg_op = halograd::Op::find(\"" << op.name << "\");\n  "
-       << (outputs.empty() ? "" : "halograd::Tensors hg_outputs = ") << "hg_op(halograd::Arguments{"
-       << arguments << "});\n";
+  text << ") {\n  static const halograd::Op hg_op = halograd::Op::find(\""
+       << lookup_name(cpp_namespace, op) << "\");\n";
+  if (!outputs.empty()) text << "  halograd::Tensor hg_outputs[" << outputs.size() << "];\n";
+  text << "  hg_op.call({" << arguments << "}, " << (outputs.empty() ? "nullptr" : "hg_outputs")
+       << ", " << outputs.size() << ");\n";
   if (!outputs.empty()) {
     text << "  return {";
     for (size_t i = 0; i < outputs.size(); ++i) text << "std::move(hg_outputs[" << i << "]), ";
@@ -87,7 +92,7 @@ std::string emit_cpp_api(const std::string& cpp_namespace, const std::vector<OpD
   std::ostringstream text;
   text << kBanner << "#pragma once\n\n#include <cmath>\n\n#include \"halograd/op.h\"\n\nnamespace "
        << cpp_namespace << " {\n\n";
-  for (const OpDescriptor& op : ops) emit_function(text, op);
+  for (const OpDescriptor& op : ops) emit_function(text, cpp_namespace, op);
   text << "}  // namespace " << cpp_namespace << "\n";
   return text.str();
 }

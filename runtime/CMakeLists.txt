@@ -14,29 +14,42 @@ add_library(halograd_core STATIC
   ${copies}.cpp
   ${copies}.o
   api/c_api.cpp
+  api/calls.cpp
   api/op.cpp
   api/text.cpp
   core/binding.cpp
-  core/binding_memo.cpp
   core/binding_placement.cpp
   core/binding_scalars.cpp
   core/blocks.cpp
   core/bound_call.cpp
+  core/call_cache.cpp
+  core/call_plan.cpp
   core/copy.cpp
-  core/execute.cpp
+  core/cpu_limits.cpp
+  core/deliveries.cpp
+  core/derivatives.cpp
+  core/fit.cpp
+  core/form_choice.cpp
+  core/forward.cpp
   core/frame.cpp
+  core/geometry.cpp
   core/isa.cpp
   core/kernel_call.cpp
   core/memory.cpp
   core/pack_file.cpp
+  core/pieces.cpp
+  core/plan.cpp
   core/planner.cpp
+  core/prepared_call.cpp
   core/profile.cpp
   core/registry.cpp
+  core/request.cpp
   core/shorthands.cpp
   core/sorting.cpp
   core/strided.cpp
   core/symbolic.cpp
   core/tensor.cpp
+  core/tensor_layout.cpp
   core/thread_pool.cpp
   tape/composite.cpp
   tape/decompose.cpp
@@ -49,6 +62,7 @@ add_library(halograd::core ALIAS halograd_core)
 target_include_directories(halograd_core PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(halograd_core PUBLIC halograd::headers PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(halograd_core PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2> -ffunction-sections -fdata-sections)
+set_source_files_properties(api/c_api.cpp PROPERTIES COMPILE_DEFINITIONS HALOGRAD_VERSION="${PROJECT_VERSION}")
 # Packs may stand after it on the link line.
 target_link_options(halograd_core INTERFACE LINKER:--undefined=hg_register_pack LINKER:--gc-sections)
 set_target_properties(halograd_core PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
@@ -64,7 +78,8 @@ target_link_libraries(halograd_runtime
   PRIVATE $<BUILD_INTERFACE:halograd_library> $<BUILD_INTERFACE:$<LINK_LIBRARY:WHOLE_ARCHIVE,halograd_core>>)
 target_include_directories(halograd_runtime SYSTEM INTERFACE
   $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/ops/halograd_library.pack/include>)
-target_link_options(halograd_runtime PRIVATE
+# The pool's threads run its code until the process ends, so dlclose() must leave it mapped.
+target_link_options(halograd_runtime PRIVATE LINKER:-z,nodelete
   LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(halograd_runtime PROPERTIES OUTPUT_NAME halograd
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

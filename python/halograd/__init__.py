@@ -3,11 +3,23 @@
 The ops are in `halograd.ops`. `import halograd.torch` brings them to PyTorch.
 """
 
-from halograd import ops
+from halograd import _native, ops
 from halograd._build import BuildError
 from halograd._derivatives import jvp, vjp
 from halograd._load import load
+from halograd._memory import release_cached_memory
 from halograd._native import set_thread_count, thread_count
 from halograd._op import Op
 
-__all__ = ["BuildError", "Op", "jvp", "load", "ops", "set_thread_count", "thread_count", "vjp"]
+__version__ = _native.version()
+__all__ = [
+    "BuildError",
+    "Op",
+    "jvp",
+    "load",
+    "ops",
+    "release_cached_memory",
+    "set_thread_count",
+    "thread_count",
+    "vjp",
+]

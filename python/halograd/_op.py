@@ -34,7 +34,7 @@ class Op:
     def __reduce__(self) -> tuple[Any, ...]:
         from halograd._registry import find
 
-        return find, (self.name,)
+        return find, (self._native.qualified_name,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         out = None if "out" in self._positions else kwargs.pop("out", None)

@@ -16,12 +16,17 @@ _announced: set[str] = set()
 
 
 @functools.cache
-def find(name: str) -> Op:
+def _by_qualified_name(name: str) -> Op:
     return Op(_native.find_op(name))
 
 
+@functools.cache
+def find(name: str) -> Op:
+    return _by_qualified_name(_native.find_op(name).qualified_name)
+
+
 def names() -> list[str]:
-    return [op.name for op in _native.all_ops()]
+    return sorted({op.name for op in _native.all_ops()})
 
 
 def subscribe(register: Callable[[Sequence[_native.Op]], None]) -> None:
@@ -29,7 +34,7 @@ def subscribe(register: Callable[[Sequence[_native.Op]], None]) -> None:
     with _lock:
         known = _native.all_ops()
         register(known)
-        _announced.update(op.name for op in known)
+        _announced.update(op.qualified_name for op in known)
         _front_ends.append(register)
 
 
@@ -37,8 +42,9 @@ def load_pack(path: str | os.PathLike[str]) -> list[Op]:
     """Registers the ops of a built pack with every front end, and gives them."""
     with _lock:
         loaded = _native.load_pack(os.fspath(path))
-        new = [op for op in loaded if op.name not in _announced]
-        _announced.update(op.name for op in new)
+        find.cache_clear()  # The pack may hide ops of the library.
+        new = [op for op in loaded if op.qualified_name not in _announced]
+        _announced.update(op.qualified_name for op in new)
         for register in _front_ends:
             register(new)
         return [find(op.name) for op in loaded]

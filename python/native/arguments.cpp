@@ -72,22 +72,17 @@ Tensor borrow_dlpack(const hg_tensor& tensor) {
     throw Error(ErrorKind::Unsupported, "has a dtype that halograd lacks");
   char* data = static_cast<char*>(tensor.data);
   if (data != nullptr) data += tensor.byte_offset;
-  const size_t past_alignment = reinterpret_cast<uintptr_t>(data) % element_size(*dtype);
-  Tensor aligned = Tensor::borrow(
-      data - past_alignment, Sizes(tensor.shape, tensor.shape + tensor.ndim),
-      tensor.strides == nullptr ? Sizes() : Sizes(tensor.strides, tensor.strides + tensor.ndim),
-      *dtype);
-  if (past_alignment == 0) return aligned;
   // Weights that are mapped from a checkpoint may start at any byte.
-  if (!kLoadsAtAnyAddress)
+  if (!kLoadsAtAnyAddress && reinterpret_cast<uintptr_t>(data) % element_size(*dtype) != 0)
     throw Error(ErrorKind::Unsupported, "is not aligned to its elements' size");
-  internal::TensorBody body = aligned.body();
-  body.data = data;
-  return internal::make_tensor(std::move(body));
+  const auto rank = static_cast<size_t>(tensor.ndim);
+  return internal::borrowed(
+      data, internal::checked_layout("borrow", *dtype, {tensor.shape, rank},
+                                     {tensor.strides, tensor.strides == nullptr ? 0 : rank}));
 }
 
 Tensor owned(const Tensor& tensor) {
-  return tensor.body().storage->owned != nullptr ? tensor : tensor.clone();
+  return tensor.body().storage().owned ? tensor : tensor.clone();
 }
 
 void Host::raise(const Error& error) const {
@@ -116,8 +111,8 @@ Tensor Reader::view(nb::handle value, const std::string& name, bool written) {
   try {
     if (!nb::isinstance<Spec>(value)) return host_.view(value, written, loans_);
     const Spec& spec = *nb::inst_ptr<Spec>(value);
-    return internal::make_tensor({nullptr, nullptr, host_.dtype_from(spec.dtype),
-                                  sizes_of(spec.shape), sizes_of(spec.strides)});
+    return Tensor::borrow(nullptr, sizes_of(spec.shape), sizes_of(spec.strides),
+                          host_.dtype_from(spec.dtype));
   } catch (const Error& error) {
     fail(op_.name, name, error.what(), error.kind());
   }
@@ -202,6 +197,7 @@ std::vector<ArgumentOf<T>> Reader::read_all(const nb::list& values, ReadTensor r
   if (values.size() != op_.parameters.size())
     fail(op_.name, "arguments", "need one entry for each parameter", ErrorKind::Internal);
   std::vector<ArgumentOf<T>> all(values.size());
+  places.reserve(all.size());
   size_t next = 0;
   for (const nb::handle value : values) {
     const size_t index = next++;

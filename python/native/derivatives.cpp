@@ -6,7 +6,6 @@
 #include "python/native/arguments.h"
 #include "python/native/layout.h"
 #include "python/native/needs.h"
-#include "runtime/core/shorthands.h"
 #include "runtime/core/strided.h"
 
 namespace halograd::python {
@@ -17,15 +16,14 @@ Needs needs(const Host& host, const Op& op, const nb::list& values, const nb::li
   return host.guarded([&] {
     Reader reader(host, op);
     const Arguments given = reader.arguments(values, false);
-    const internal::SpelledOut arguments(op.loaded(), given);
-    return Needs(internal::BoundCall(op.loaded(), arguments), reader, wanted, ask_composite);
+    return Needs(*prepare(internal::Request(op.loaded(), given)), reader, wanted, ask_composite);
   });
 }
 
 /// The result in memory that nothing else uses, with the order of dimensions of `model`.
 Tensor laid_out_like(const Tensor& result, const Tensor& model, bool is_shared) {
   const Sizes strides = dense_strides(model);
-  bool fits = !is_shared && result.body().storage->owned != nullptr;
+  bool fits = !is_shared && result.body().storage().owned;
   for (size_t dim = 0; dim < strides.size(); ++dim)
     fits &= result.shape()[dim] <= 1 || result.strides()[dim] == strides[dim];
   if (fits) return internal::view_of(result, result.shape(), strides);
@@ -41,8 +39,8 @@ class Results {
 
   void add(const Tensor& result, const Tensor& model) {
     if (!result.defined()) return list.append(nb::none());
-    const bool shared = std::count(seen_.begin(), seen_.end(), result.body().storage) > 0;
-    seen_.push_back(result.body().storage);
+    const bool shared = std::count(seen_.begin(), seen_.end(), &result.body().storage()) > 0;
+    seen_.push_back(&result.body().storage());
     Tensor own;
     {
       const nb::gil_scoped_release unlocked;
@@ -55,7 +53,7 @@ class Results {
 
  private:
   const Host& host_;
-  std::vector<std::shared_ptr<internal::Storage>> seen_;
+  std::vector<const internal::TensorBody*> seen_;  ///< The caller keeps the results alive.
 };
 
 /// With `may_alias`, a gradient that equals a cotangent is that very object.

@@ -8,6 +8,7 @@
 namespace halograd::python {
 namespace {
 
+using internal::layout_of;
 using internal::row_major_strides;
 
 bool is_image(const Sizes& shape) { return shape.size() == 4 || shape.size() == 5; }
@@ -65,12 +66,12 @@ Sizes elementwise_strides(const Arguments& arguments, const Sizes& shape, bool r
     if (all([&](const Tensor& input) { return input.strides() == inputs[0].strides(); }))
       return dense_strides(inputs[0]);
   }
-  std::vector<const Tensor*> models;
+  std::vector<const internal::TensorLayout*> models;
   for (Tensor& input : inputs) {
-    std::optional<Sizes> strides = internal::expanded_strides(input, shape);
+    std::optional<Sizes> strides = internal::expanded_strides(layout_of(input), shape);
     if (!strides) continue;
     input = internal::view_of(input, shape, std::move(*strides));
-    models.push_back(&input);
+    models.push_back(&layout_of(input));
   }
   return internal::strides_like(shape, models);
 }
@@ -93,23 +94,9 @@ bool prefers_channels_last(const Op& op, const Arguments& arguments) {
 
 }  // namespace
 
-bool is_dense(const Tensor& tensor) {
-  if (tensor.is_contiguous()) return true;
-  std::vector<std::pair<int64_t, int64_t>> dims;
-  for (int dim = 0; dim < tensor.rank(); ++dim) {
-    if (tensor.shape()[dim] != 1) dims.emplace_back(tensor.strides()[dim], tensor.shape()[dim]);
-  }
-  std::sort(dims.begin(), dims.end());
-  int64_t expected = 1;
-  for (const auto& [stride, extent] : dims) {
-    if (stride != expected) return false;
-    expected *= extent;
-  }
-  return true;
-}
-
 Sizes dense_strides(const Tensor& tensor) {
-  return is_dense(tensor) ? tensor.strides() : internal::strides_like(tensor.shape(), {&tensor});
+  const internal::TensorLayout& layout = layout_of(tensor);
+  return is_dense(layout) ? layout.strides : internal::strides_like(layout.shape, {&layout});
 }
 
 Sizes strides_for(Layout layout, const Op& op, const Arguments& arguments, const Sizes& shape) {

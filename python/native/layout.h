@@ -23,7 +23,5 @@ inline bool is_elementwise(Layout layout) {
 Sizes strides_for(Layout layout, const Op& op, const Arguments& arguments, const Sizes& shape);
 /// The tensor's strides if it is dense, and else dense ones in the same order.
 Sizes dense_strides(const Tensor& tensor);
-/// Whether the elements fill one stretch of memory, in any order.
-bool is_dense(const Tensor& tensor);
 
 }  // namespace halograd::python

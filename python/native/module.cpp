@@ -94,6 +94,8 @@ void bind_registry(nb::module_& module) {
 
   nb::class_<Op>(module, "Op")
       .def_prop_ro("name", &Op::name)
+      .def_prop_ro("qualified_name", [](const Op& op) { return qualified_name(op.loaded()); })
+      .def_prop_ro("in_library", [](const Op& op) { return op.loaded().in_library; })
       .def_prop_ro("signature", &Op::signature)
       .def_prop_ro("parameters",
                    [](const Op& op) {
@@ -116,7 +118,11 @@ void bind_registry(nb::module_& module) {
       .def_prop_ro("is_elementwise", is_elementwise)
       .def_prop_ro("rereads_state", rereads_state);
 
-  module.def("all_ops", [] { return tuple_of(Op::all()); });
+  module.def("all_ops", [] {
+    nb::list ops;
+    for (const internal::LoadedOp* op : internal::all_ops(true)) ops.append(Op(*op));
+    return ops;
+  });
   module.def("find_op", [](const std::string& name) { return Op::find(name); });
   module.def("load_pack", [](const std::string& path) { return tuple_of(load_pack(path)); });
 }
@@ -150,6 +156,8 @@ NB_MODULE(_native, module) {
   bind_symbolic(host);
   bind_numpy(module);
   bind_torch(module);
+  module.def("version", hg_version);
+  module.def("release_cached_memory", halograd::release_cached_memory);
   module.def("thread_count", halograd::thread_count);
   module.def("set_thread_count", halograd::set_thread_count);
 }

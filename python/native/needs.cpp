@@ -1,52 +1,45 @@
 #include "python/native/needs.h"
 
-#include <algorithm>
-
-#include "runtime/core/errors.h"
 #include "runtime/core/execute.h"
 #include "runtime/tape/composite.h"
 
 namespace halograd::python {
-namespace {
 
-void refuse_missing(const internal::BoundCall& call, const Reader& reader, nb::handle wanted,
-                    const SlotFlags& available) {
-  for (size_t index = 0; index < reader.places.size(); ++index) {
-    const auto& [parameter, entry] = reader.places[index];
-    if ((entry && available[parameter][*entry]) || !nb::cast<bool>(wanted[index])) continue;
-    internal::fail(call.op.name, call.op.parameters[parameter].name,
-                   "the op has no derivative with respect to it", ErrorKind::Unsupported);
-  }
-}
-
-}  // namespace
-
-Needs::Needs(const internal::BoundCall& call, const Reader& reader, nb::handle wanted,
+Needs::Needs(internal::PreparedCall& prepared, const Reader& reader, nb::handle wanted,
              bool ask_composite) {
-  // Without any derivative, a floating result must raise rather than pass for a constant.
-  const bool has_derivative =
-      is_floating(call.dtype) && !call.variant->slots_of(internal::Role::Gradient).empty();
-  std::vector<int> read;
-  if (!has_derivative) {
-    refusal = call.op.name + ": the op has no derivative";
-  } else {
-    try {
-      const SlotFlags flags = internal::wanted_gradients(call, reader.stop_gradients(wanted));
-      refuse_missing(call, reader, wanted, flags);
-      read = internal::saved_slots(call, flags);
-      composite = ask_composite && internal::has_composite_vjp(call, flags);
-    } catch (const Error& error) {
-      refusal = error.what();
+  const internal::BoundCall& call = prepared.call;
+  // For each of the reader's places, that of the prepared call, or kNone.
+  internal::InlineVector<int, 16> positions;
+  internal::Flags flags(prepared.places.size());
+  size_t next = 0;
+  for (const auto& [parameter, entry] : reader.places) {
+    while (next < flags.size() && prepared.places[next].parameter < parameter) ++next;
+    const bool known = entry && next < flags.size() && prepared.places[next].parameter == parameter;
+    const bool is_wanted = nb::cast<bool>(wanted[positions.size()]);
+    if (known && prepared.places[next].differentiable) {
+      flags[next] = is_wanted;
+    } else if (is_wanted && refusal.empty()) {
+      refusal = call.op.name + ": " + call.op.parameters[parameter].name +
+                ": the op has no derivative with respect to it";
     }
+    positions.push_back(known && prepared.places[next].slot != internal::kNone
+                            ? static_cast<int>(next)
+                            : internal::kNone);
+    next += known ? 1 : 0;
   }
-  const auto is_read = [&](int slot) { return std::count(read.begin(), read.end(), slot) > 0; };
-  for (const Place& place : reader.places) {
-    const int slot = internal::slot_of_parameter(*call.variant, place.parameter);
-    saved.append(!place.entry || slot == internal::kNone || is_read(slot));
-  }
-  for (const int slot : call.output_slots) {
-    saved.append(is_read(slot));
-    constant.append(has_derivative && !call.variant->slots[slot].differentiable);
+  // Without any derivative, a floating result must raise rather than pass for a constant.
+  if (!prepared.has_derivative) refusal = call.op.name + ": the op has no derivative";
+
+  const internal::Flags read = refusal.empty()
+                                   ? internal::saved_tensors(prepared, flags)
+                                   : internal::Flags(flags.size() + call.outputs.size());
+  composite = refusal.empty() && ask_composite &&
+              internal::has_composite_vjp(call, internal::by_slot(prepared, flags));
+  for (const int position : positions) saved.append(position == internal::kNone || read[position]);
+  for (size_t output = 0; output < call.outputs.size(); ++output) {
+    saved.append(read[flags.size() + output]);
+    constant.append(prepared.has_derivative &&
+                    !call.variant->slots[call.output_slots[output]].differentiable);
   }
 }
 

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "python/native/arguments.h"
-#include "runtime/core/bound_call.h"
+#include "runtime/core/prepared_call.h"
 
 namespace halograd::python {
 
 struct Needs {
   /// `wanted` has a flag for each of the reader's places.
-  Needs(const internal::BoundCall& call, const Reader& reader, nb::handle wanted,
+  Needs(internal::PreparedCall& prepared, const Reader& reader, nb::handle wanted,
         bool ask_composite);
 
   nb::list saved;          ///< For each place and then each output: whether its values are read.

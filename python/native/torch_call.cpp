@@ -3,9 +3,9 @@
 
 #include "python/native/needs.h"
 #include "python/native/torch_host.h"
+#include "runtime/api/calls.h"
 #include "runtime/core/errors.h"
 #include "runtime/core/execute.h"
-#include "runtime/core/frame.h"
 #include "runtime/core/shorthands.h"
 #include "runtime/core/strided.h"
 
@@ -55,7 +55,7 @@ class TorchCall {
   /// Runs the op for autograd. Gives the results, Specs of the inputs and outputs that backward
   /// does not read, those that it does, the results that have no derivative, and Needs::refusal.
   nb::tuple record(const nb::tuple& inputs, const nb::tuple& wanted, bool in_place) {
-    const Needs needs(*call_, reader_, wanted, false);
+    const Needs needs(*prepared_, reader_, wanted, false);
     nb::list results = in_place ? nb::list() : run(true);
     if (in_place) {
       results.append(inputs[0]);
@@ -84,9 +84,9 @@ class TorchCall {
     nb::list results = allocate();
     for_each_state([&](nb::handle, Tensor& state, bool changes) {
       if (!changes) return results.append(nb::none());
-      const nb::object fresh = host_.empty(state.shape(), dense_strides(state), state.dtype());
-      results.append(fresh);
-      const Tensor old = std::exchange(state, reader_.tensor(fresh, "state"));
+      const Tensor old = state;
+      state = Tensor::borrow(nullptr, old.shape(), dense_strides(old), old.dtype());
+      results.append(host_.allocate(state));
       state.copy_from(old);
     });
     if (results.size() > outputs_.size()) bind(false);
@@ -99,8 +99,9 @@ class TorchCall {
     for (const nb::handle value : destinations)
       targets.push_back(reader_.tensor(value, in_place ? "self" : "out"));
     if (!targets.empty()) follow_dtype_of(targets[0]);
+    if (targets.size() != outputs_.size()) fail(op_.name(), "out", "needs one for each output");
     for (size_t output = 0; output < targets.size(); ++output)
-      check_target(targets[output], outputs_.at(output), in_place);
+      check_target(targets[output], outputs_[output], in_place);
 
     std::vector<std::pair<Tensor, Tensor>> conversions;
     for (size_t output = 0; output < targets.size(); ++output) {
@@ -112,7 +113,8 @@ class TorchCall {
       }
       result = target.dtype() == result.dtype()
                    ? target
-                   : conversions.emplace_back(target, internal::empty_like(result)).second;
+                   : conversions.emplace_back(target, new_tensor(op_.name(), result.body().layout))
+                         .second;
     }
     compute();
     for (const auto& [target, result] : conversions) target.copy_from(result);
@@ -123,27 +125,29 @@ class TorchCall {
 
  private:
   void bind(bool with_outputs = true) {
-    spelled_out_ = std::make_unique<internal::SpelledOut>(op_.loaded(), given_);
-    call_ = std::make_unique<BoundCall>(op_.loaded(), arguments());
-    if (with_outputs) outputs_ = planned_outputs();
+    prepared_ = prepare(request_.emplace(op_.loaded(), given_));
+    call_ = &prepared_->call;
+    if (!with_outputs) return;
+    const auto layouts =
+        prepared_->remembered(static_cast<uint64_t>(layout_), [&] { return output_layouts(); });
+    outputs_.resize(0);
+    for (const internal::SharedLayout& layout : *layouts)
+      outputs_.push_back(layout == nullptr ? Tensor() : borrowed(nullptr, layout));
   }
 
-  [[nodiscard]] Tensors planned_outputs() const {
-    if (layout_ == Layout::Own) return internal::output_layouts(*call_, arguments());
-    Tensors planned(call_->outputs.size());
+  [[nodiscard]] std::vector<internal::SharedLayout> output_layouts() const {
+    if (layout_ == Layout::Own) return internal::output_layouts(*prepared_);
+    std::vector<internal::SharedLayout> planned(call_->outputs.size());
     for (size_t output = 0; output < planned.size(); ++output) {
       const std::optional<TensorSpec>& spec = call_->outputs[output];
       if (!spec) continue;
-      Sizes shape = internal::to_sizes(spec->shape);
+      const Sizes shape = internal::to_sizes(spec->shape);
       internal::checked_numel(op_.name(), shape);
-      Sizes strides = strides_for(layout_, op_, given_, shape);
-      planned[output] = internal::make_tensor(
-          {nullptr, nullptr, spec->dtype, std::move(shape), std::move(strides)});
+      planned[output] =
+          internal::make_layout(spec->dtype, shape, strides_for(layout_, op_, given_, shape));
     }
     return planned;
   }
-
-  [[nodiscard]] const Arguments& arguments() const { return *spelled_out_; }
 
   [[nodiscard]] nb::object spec_of(const Tensor& tensor) const {
     if (!tensor.defined()) return nb::none();
@@ -175,10 +179,9 @@ class TorchCall {
     if (wanted == DType::F32 || (parameter && given_[*parameter].given)) return;
     if (parameter) given_[*parameter] = wanted;
     for (Tensor* input : inputs) {
-      *input =
-          internal::has_values(*input)
-              ? input->to(wanted)
-              : internal::make_tensor({nullptr, nullptr, wanted, input->shape(), input->strides()});
+      *input = internal::has_values(*input)
+                   ? input->to(wanted)
+                   : Tensor::borrow(nullptr, input->shape(), input->strides(), wanted);
     }
     bind();
   }
@@ -223,16 +226,18 @@ class TorchCall {
     for (size_t index = 0; index < given_.size(); ++index) {
       for (const Tensor& input : given_[index].tensors) {
         if (!internal::may_overlap(input, target)) continue;
-        const std::string why =
-            "shares a memory location with " + op_.loaded().parameters[index].name;
+        const auto why = [&] {
+          return "shares a memory location with " + op_.loaded().parameters[index].name;
+        };
         // Resizing may move the memory from under the input.
-        if (resized) fail(op_.name(), name, why, ErrorKind::Unsupported);
-        if (!is_dense(input) || !is_dense(target)) continue;
+        if (resized) fail(op_.name(), name, why(), ErrorKind::Unsupported);
+        if (!is_dense(internal::layout_of(input)) || !is_dense(internal::layout_of(target)))
+          continue;
         const bool same = input.raw_data() == target.raw_data() &&
                           input.numel() == target.numel() && input.strides() == target.strides();
         const bool is_self = index == 0 && name == "self";
         if (is_self || (!moves_elements && (same || !is_elementwise(layout_)))) continue;
-        fail(op_.name(), name, why + "; clone() it first");
+        fail(op_.name(), name, why() + "; clone() it first");
       }
     }
   }
@@ -259,24 +264,14 @@ class TorchCall {
 
   nb::list allocate() {
     nb::list results;
-    for (Tensor& output : outputs_) {
-      const nb::object made = output.defined()
-                                  ? host_.empty(output.shape(), output.strides(), output.dtype())
-                                  : nb::none();
-      results.append(made);
-      output = reader_.tensor(made, "out");
-    }
+    for (Tensor& output : outputs_)
+      results.append(output.defined() ? host_.allocate(output) : nb::none());
     return results;
   }
 
   void compute() const {
     const nb::gil_scoped_release unlocked;
-    const std::vector<int>& slots = call_->output_slots;
-    if (!slots.empty() && call_->variant->slots[slots[0]].value == internal::kNone) {
-      op_.call_into(given_, outputs_);
-    } else {
-      internal::forward(*call_, arguments(), &outputs_);
-    }
+    call_op_into(*prepared_, request_.value(), outputs_);
   }
 
   const TorchHost& host_;
@@ -285,9 +280,10 @@ class TorchCall {
   Layout layout_;
   Reader reader_;
   Arguments given_;
-  std::unique_ptr<internal::SpelledOut> spelled_out_;
-  std::unique_ptr<BoundCall> call_;
-  Tensors outputs_;  ///< Without data until they are allocated.
+  std::optional<internal::Request> request_;
+  std::shared_ptr<internal::PreparedCall> prepared_;
+  const BoundCall* call_ = nullptr;
+  internal::FewTensors outputs_;  ///< Without data until they are allocated.
 };
 
 /// Makes a method of the host from one of TorchCall.
@@ -302,11 +298,10 @@ auto method(Result (TorchCall::*member)(Extra...)) {
 /// For each dimension of a mask, the positions of its true entries, as the op `index` finds them.
 nb::list true_positions(const TorchHost& host, nb::handle value) {
   return host.guarded([&] {
-    const Op index = Op::find("index");
+    const Op index(internal::find_library_op("index"));
     const Tensor mask = Reader(host, index).tensor(value, "indices");
-    const Arguments given{internal::shape_only(mask), mask};
-    const internal::SpelledOut spelled_out(index.loaded(), given);
-    const Arguments& arguments = spelled_out;
+    Arguments arguments{internal::shape_only(mask), mask};
+    spell_out_masks(index.loaded(), arguments);
     nb::list positions;
     for (int dim = 0; dim < mask.rank(); ++dim)
       positions.append(host.adopt(arguments[1 + dim].tensors[0]));
@@ -324,8 +319,8 @@ void bind_torch_calls(nb::class_<TorchHost, Host>& host) {
       .def("run_pure", method(&TorchCall::run_pure))
       .def("run_into", method(&TorchCall::run_into))
       .def("dense_strides", [](const TorchHost&, nb::handle shape, nb::handle strides) {
-        return tuple_of(dense_strides(internal::make_tensor(
-            {nullptr, nullptr, DType::F32, sizes_of(shape), sizes_of(strides)})));
+        return tuple_of(
+            dense_strides(Tensor::borrow(nullptr, sizes_of(shape), sizes_of(strides), DType::F32)));
       });
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/core/memory.h"
 #include "runtime/core/strided.h"
 
 namespace halograd::python {
@@ -56,13 +57,15 @@ void use_thread_pool(uintptr_t torch_parallel_for) {
 
 }  // namespace
 
-TorchHost::TorchHost(const nb::module_& torch, nb::callable resize)
+TorchHost::TorchHost(const nb::module_& torch, nb::callable resize, nb::callable recycled)
     : exchange_(exchange_api(torch.attr("Tensor"))),
       tensor_type_(torch.attr("Tensor")),
       default_dtype_(torch.attr("get_default_dtype")),
       increment_version_(torch.attr("_C").attr("_increment_version")),
       resize_(std::move(resize)),
+      recycled_(std::move(recycled)),
       is_neg_(torch.attr("Tensor").attr("is_neg")),
+      set_storage_(torch.attr("Tensor").attr("set_")),
       forward_ad_(torch.attr("autograd").attr("forward_ad")),
       enter_dual_level_(torch.attr("_C").attr("_enter_dual_level")),
       exit_dual_level_(torch.attr("_C").attr("_exit_dual_level")) {
@@ -121,8 +124,21 @@ nb::object TorchHost::dtype_object(DType dtype) const {
   return dtypes_.at(static_cast<size_t>(dtype));
 }
 
-nb::object TorchHost::empty(const Sizes& shape, const Sizes& strides, DType dtype) const {
-  return allocators_.at(static_cast<size_t>(dtype))(tuple_of(shape), tuple_of(strides));
+nb::object TorchHost::allocate(Tensor& tensor) const {
+  // Below this, malloc reuses its memory, and is quicker.
+  constexpr int64_t kFewestRecycledBytes = int64_t{1} << 20;
+  const internal::TensorLayout& layout = internal::layout_of(tensor);
+  const nb::object& empty = allocators_.at(static_cast<size_t>(layout.dtype));
+  const nb::tuple shape = tuple_of(layout.shape);
+  const nb::tuple strides = tuple_of(layout.strides);
+  const nb::object made = layout.high < kFewestRecycledBytes
+                              ? empty(shape, strides)
+                              : set_storage_(empty(nb::make_tuple(0), nb::make_tuple(1)),
+                                             recycled_(layout.high), 0, shape, strides);
+  hg_tensor raw{};
+  if (exchange_->view(made.ptr(), &raw) != 0) throw nb::python_error();
+  tensor = internal::borrowed(raw.data, tensor.body().layout);
+  return made;
 }
 
 void TorchHost::resize(nb::handle tensor, const Sizes& shape, const Sizes& strides) const {
@@ -156,9 +172,13 @@ void bind_torch(nb::module_& module) {
       .value("LIKE_FIRST", Layout::LikeFirst)
       .value("IMAGE_FORMAT", Layout::ImageFormat);
   nb::class_<TorchHost, Host> host(module, "TorchHost");
-  host.def(nb::init<const nb::module_&, nb::callable>())
+  host.def(nb::init<const nb::module_&, nb::callable, nb::callable>())
       .def("has_dual_level", &TorchHost::has_dual_level)
-      .def_static("use_thread_pool", use_thread_pool);
+      .def_static("use_thread_pool", use_thread_pool)
+      .def_static("ask_for_huge_pages", [](uintptr_t address, size_t bytes) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): PyTorch gives the address as a number.
+        internal::ask_for_huge_pages(reinterpret_cast<void*>(address), bytes);
+      });
   bind_torch_calls(host);
 }
 

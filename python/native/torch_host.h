@@ -12,8 +12,8 @@ struct ExchangeApi;
 
 class TorchHost : public Host {
  public:
-  /// `resize` gives an out= tensor a shape and strides.
-  TorchHost(const nb::module_& torch, nb::callable resize);
+  /// `resize` gives an out= tensor a shape and strides. `recycled` gives a storage of some bytes.
+  TorchHost(const nb::module_& torch, nb::callable resize, nb::callable recycled);
 
   Tensor view(nb::handle value, bool written, Loans& loans) const override;
   [[nodiscard]] nb::object adopt(const Tensor& tensor) const override;
@@ -21,8 +21,9 @@ class TorchHost : public Host {
   [[nodiscard]] nb::object dtype_object(DType dtype) const override;
   [[nodiscard]] PyObject* invalid_argument() const override { return PyExc_RuntimeError; }
 
-  /// From PyTorch's allocator, so that it can be resized and shared like any other tensor.
-  [[nodiscard]] nb::object empty(const Sizes& shape, const Sizes& strides, DType dtype) const;
+  /// Gives memory to a tensor that has none, and gives PyTorch's tensor for it. The memory is
+  /// PyTorch's, so that it can be resized and shared like any other.
+  [[nodiscard]] nb::object allocate(Tensor& tensor) const;
   void resize(nb::handle tensor, const Sizes& shape, const Sizes& strides) const;
   void count_write(nb::handle tensor) const;
   [[nodiscard]] DType default_dtype() const;
@@ -31,7 +32,8 @@ class TorchHost : public Host {
 
  private:
   const ExchangeApi* exchange_;
-  nb::object tensor_type_, default_dtype_, increment_version_, resize_, is_neg_;
+  nb::object tensor_type_, default_dtype_, increment_version_, resize_, recycled_, is_neg_,
+      set_storage_;
   nb::object forward_ad_, enter_dual_level_, exit_dual_level_;
   std::array<nb::object, kAllDTypes.size()> dtypes_;
   /// A tensor's new_empty_strided for each dtype, which takes half the time of torch's function.

@@ -4,9 +4,9 @@
 #include "halograd/halograd.h"
 #include "halograd/runtime.h"
 #include "runtime/api/text.h"
+#include "runtime/core/deliveries.h"
 #include "runtime/core/errors.h"
 #include "runtime/core/execute.h"
-#include "runtime/core/shorthands.h"
 #include "runtime/core/strided.h"
 #include "runtime/core/thread_pool.h"
 
@@ -32,6 +32,8 @@ hg_status guarded(Body body) noexcept {
     return report(HG_OUT_OF_MEMORY, "out of memory");
   } catch (const std::exception& error) {
     return report(HG_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return report(HG_INTERNAL_ERROR, "a callback threw an exception");
   }
 }
 
@@ -40,6 +42,8 @@ thread_local Scratch scratch;
 /// Nothing that such a call allocates outlives it, so it can all come from the scratch.
 template <class Body>
 hg_status computing(Body body) noexcept {
+  // A caller's pool may run another of its jobs on this thread, in the middle of a call.
+  if (active_scratch() != nullptr) return guarded(body);
   scratch.requested = 0;
   active_scratch() = &scratch;
   const hg_status status = guarded(body);
@@ -59,18 +63,20 @@ class Converter {
   explicit Converter(const hg_op* handle) : op(checked(handle)) {}
 
   template <class T>
-  T* present(T* pointer, size_t count, const std::string& name) const {
+  T* present(T* pointer, size_t count, std::string_view name) const {
     if (pointer == nullptr && count != 0) fail(op.name(), name, "is NULL");
     return pointer;
   }
 
   [[nodiscard]] Arguments arguments(const hg_argument* given, size_t count) const {
-    const std::vector<std::string> names = op.argument_names();
-    if (count > names.size())
-      fail(op.name(), "arguments", "it takes " + std::to_string(names.size()) + " at most");
+    const std::vector<Parameter>& parameters = op.loaded().parameters;
+    if (count > parameters.size())
+      fail(op.name(), "arguments", "it takes " + std::to_string(parameters.size()) + " at most");
     Arguments converted;
+    converted.reserve(count);
     for (size_t index = 0; index < count; ++index) {
-      converted.push_back(argument(present(given, count, "arguments")[index], names[index]));
+      converted.push_back(
+          argument(present(given, count, "arguments")[index], parameters[index].name));
     }
     return converted;
   }
@@ -89,7 +95,7 @@ class Converter {
   }
 
   void check_output_count(size_t count) const {
-    const size_t expected = op.output_names().size();
+    const size_t expected = op.loaded().output_count;
     if (count != expected)
       fail(op.name(), "output_count",
            "must be " + std::to_string(expected) + ", not " + std::to_string(count));
@@ -98,7 +104,7 @@ class Converter {
   /// Checks every destination before it writes any. Those without data are skipped.
   void deliver(const Slots& results, const Slots& destinations,
                const std::vector<std::string>& names) const {
-    std::vector<std::pair<Tensor, Tensor>> copies;
+    Deliveries deliveries(op.name());
     for (size_t slot = 0; slot < destinations.size(); ++slot) {
       for (size_t entry = 0; entry < destinations[slot].size(); ++entry) {
         const Tensor& destination = destinations[slot][entry];
@@ -106,11 +112,10 @@ class Converter {
         if (entry >= results[slot].size() || !results[slot][entry].defined()) {
           fail(op.name(), names[slot], "has no derivative", ErrorKind::Unsupported);
         }
-        check_destination(op.name(), names[slot], destination, spec_of(results[slot][entry]));
-        copies.emplace_back(destination, results[slot][entry]);
+        deliveries.add(names[slot], destination, results[slot][entry]);
       }
     }
-    for (const auto& [destination, result] : copies) destination.copy_from(result);
+    deliveries.write();
   }
 
   Op op;
@@ -137,14 +142,13 @@ class Converter {
       fail(op.name(), name, "is not on the CPU", ErrorKind::Unsupported);
     if (given.ndim < 0 || given.ndim > kMaxRank)
       fail(op.name(), name, "must have 0 to 64 dimensions");
-    const int64_t* shape = present(given.shape, given.ndim, name + "'s shape");
+    if (given.shape == nullptr && given.ndim != 0) fail(op.name(), name + "'s shape", "is NULL");
+    const auto rank = static_cast<size_t>(given.ndim);
     const DType element = dtype(given.dtype, name);
     try {
-      return Tensor::borrow(
+      return checked_borrow(
           given.data == nullptr ? nullptr : static_cast<char*>(given.data) + given.byte_offset,
-          Sizes(shape, shape + given.ndim),
-          given.strides == nullptr ? Sizes() : Sizes(given.strides, given.strides + given.ndim),
-          element);
+          {given.shape, rank}, {given.strides, given.strides == nullptr ? 0 : rank}, element);
     } catch (const Error& error) {
       fail(op.name(), name, std::strchr(error.what(), ' ') + 1, error.kind());
     }
@@ -228,15 +232,15 @@ hg_status hg_infer(const hg_op* op, const hg_argument* arguments, size_t argumen
     c.check_output_count(output_count);
     c.present(outputs, output_count, "outputs");
     const Arguments given = c.arguments(arguments, argument_count);
-    const halograd::internal::SpelledOut converted(c.op.loaded(), given);
-    const halograd::internal::BoundCall call(c.op.loaded(), converted);
-    for (const halograd::Tensor& layout : halograd::internal::output_layouts(call, converted)) {
+    const auto prepared = prepare(halograd::internal::Request(c.op.loaded(), given));
+    for (const halograd::internal::SharedLayout& layout : output_layouts(*prepared)) {
       hg_layout& output = *outputs++;
-      output.ndim = layout.defined() ? layout.rank() : -1;
-      if (!layout.defined()) continue;
-      output.dtype = halograd::internal::c_dtype(layout.dtype());
-      std::copy(layout.shape().begin(), layout.shape().end(), output.shape);
-      std::copy(layout.strides().begin(), layout.strides().end(), output.strides);
+      output.ndim = layout == nullptr ? -1 : static_cast<int32_t>(layout->shape.size());
+      if (layout == nullptr) continue;
+      output.device = {HG_CPU, 0};
+      output.dtype = halograd::internal::c_dtype(layout->dtype);
+      std::ranges::copy(layout->shape, output.shape);
+      std::ranges::copy(layout->strides, output.strides);
     }
   });
 }
@@ -333,6 +337,12 @@ hg_status hg_jvp(const hg_op* op, const hg_argument* arguments, const hg_slot* t
 hg_status hg_set_thread_count(int count) {
   return guarded([&] { halograd::set_thread_count(count); });
 }
+
+int hg_thread_count(void) { return halograd::thread_count(); }
+
+void hg_release_cached_memory(void) { halograd::release_cached_memory(); }
+
+const char* hg_version(void) { return HALOGRAD_VERSION; }
 
 hg_status hg_load_pack(const char* path) {
   return guarded([&] {

@@ -35,12 +35,8 @@ std::string dimensions(int least, int most) {
 }  // namespace
 
 Binding::Binding(const OpDescriptor& op, const Variant& variant, const SpecArguments& arguments,
-                 size_t entry, DType dtype, uint64_t serial)
+                 size_t entry, DType dtype)
     : op_(op), variant_(variant), arguments_(arguments), entry_(entry), dtype_(dtype) {
-  recall_or_bind(serial);
-}
-
-void Binding::bind() {
   axes_.resize(variant_.axes.size());
   checked_.resize(variant_.requirements.size());
   bind_inputs();
@@ -91,19 +87,24 @@ void Binding::check_requirements(bool finally) {
     if (!finally && !std::all_of(requirement.values.begin(), requirement.values.end(), ready))
       continue;
     checked_[i] = true;
-    const Sym holds = evaluate(requirement.condition);
+    const Sym holds = scalar(requirement.condition);
     constrain(requirement.argument, holds);
     if (holds != Sym(false)) continue;
     std::string message = requirement.message;
     for (const NodeId value : requirement.values) {
       const size_t hole = message.find("{}");
-      if (hole != std::string::npos) message.replace(hole, 2, evaluate(value).text());
+      if (hole != std::string::npos) message.replace(hole, 2, scalar(value).text());
     }
     refuse(requirement.argument, message,
            requirement.is_limit   ? ErrorKind::Unsupported
            : requirement.is_range ? ErrorKind::IndexOutOfRange
                                   : ErrorKind::InvalidArgument);
   }
+}
+
+void Binding::check_requirements_again() {
+  checked_.assign(checked_.size(), false);
+  check_requirements(true);
 }
 
 void Binding::bind_computed_axes() {

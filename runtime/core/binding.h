@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,12 +21,18 @@ struct DimRef {
 /// The dimensions behind each dimension of a tensor, outermost first.
 using Placement = std::vector<std::vector<DimRef>>;
 
+/// Whether the parameter's numbers are values: such as a learning rate or a seed, which may differ
+/// in every call and seldom bear on sizes.
+inline bool holds_values(const Parameter& parameter) {
+  return parameter.kind == ParameterKind::Real || parameter.kind == ParameterKind::Tensor ||
+         parameter.seed;
+}
+
 /// The sizes of one entry of a call: the only one, unless the op takes lists of tensors.
 class Binding {
  public:
-  /// With the `serial` of a registered op, it may reuse the outcome of an equal call.
   Binding(const OpDescriptor& op, const Variant& variant, const SpecArguments& arguments,
-          size_t entry, DType dtype, uint64_t serial = 0);
+          size_t entry, DType dtype);
 
   /// The position of this entry in the lists.
   [[nodiscard]] size_t entry() const { return entry_; }
@@ -35,14 +42,17 @@ class Binding {
   [[nodiscard]] std::vector<Sym> shape(const Slot& slot) const;
   /// The dimension of `slot` that its `joined_along` axis is.
   [[nodiscard]] int joined_dim(const Slot& slot) const;
-  /// The value of a uniform node.
+  /// The value of a uniform node, for a decision or a size.
   [[nodiscard]] Sym evaluate(NodeId id) const;
+  /// The same for what is evaluated again whenever values change. `block_starts` is by axis.
+  [[nodiscard]] Sym scalar(NodeId id, std::span<const int64_t> block_starts = {}) const;
   /// The input's entry, or null if it is absent.
   [[nodiscard]] const TensorSpec* input(const Slot& slot) const;
 
-  /// Makes this copy of `whole` stand for a block of it. Uniform nodes still see the whole.
-  void narrow(const Binding& whole, const DimRef& dim, int64_t start, int64_t length);
-  [[nodiscard]] int64_t block_start(const DimRef& dim) const;
+  /// Whether evaluate() has read a value, so that what was decided holds for that value only.
+  [[nodiscard]] bool depends_on_values() const { return depends_on_values_; }
+  /// After values have changed in the arguments.
+  void check_requirements_again();
 
   [[nodiscard]] const std::vector<std::string>& constraints() const { return constraints_; }
 
@@ -54,12 +64,9 @@ class Binding {
     std::string source;        ///< The argument that gave the extents.
   };
 
-  /// All that the outcome depends on; empty if some of that is symbolic.
-  [[nodiscard]] std::vector<int64_t> signature(uint64_t serial) const;
-  void recall_or_bind(uint64_t serial);
-  void bind();
   [[nodiscard]] std::vector<Sym> numbers(int parameter) const;
   [[nodiscard]] Sym evaluate_leaf(const Node& node) const;
+  [[nodiscard]] bool reads_value(NodeId id) const;
   [[nodiscard]] bool can_evaluate(NodeId id) const;
   void check_requirements(bool finally);
   void bind_computed_axes();
@@ -90,8 +97,7 @@ class Binding {
   const SpecArguments& arguments_;
   size_t entry_;
   DType dtype_;
-  const Binding* whole_ = nullptr;
-  std::vector<std::pair<DimRef, int64_t>> block_starts_;
+  mutable bool depends_on_values_ = false;
   std::vector<BoundAxis> axes_;
   std::vector<bool> checked_;  ///< For each requirement.
   std::vector<std::string> constraints_;

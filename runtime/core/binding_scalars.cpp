@@ -25,22 +25,14 @@ Sym Binding::extent_of_one(const Node& node) const {
   return dim >= 0 && dim < std::ssize(placed) ? extent(placed[dim][0]) : 1;
 }
 
-void Binding::narrow(const Binding& whole, const DimRef& dim, int64_t start, int64_t length) {
-  whole_ = &whole;
-  axes_[dim.axis].extents[dim.index] = length;
-  block_starts_.emplace_back(dim, start);
-}
-
-int64_t Binding::block_start(const DimRef& dim) const {
-  for (const auto& [cut, start] : block_starts_) {
-    if (cut.axis == dim.axis && cut.index == dim.index) return start;
-  }
-  return 0;
+bool Binding::reads_value(NodeId id) const {
+  const Node& node = variant_.nodes[id];
+  if (node.kind == NodeKind::Attribute) return holds_values(op_.parameters[node.index]);
+  return std::any_of(node.args.begin(), node.args.end(),
+                     [&](NodeId arg) { return reads_value(arg); });
 }
 
 Sym Binding::evaluate_leaf(const Node& node) const {
-  if (node.kind == NodeKind::BlockStart) return block_start({std::countr_zero(node.over)});
-  if (whole_ != nullptr) return whole_->evaluate_leaf(node);
   if (node.kind == NodeKind::Epsilon) return dtype_ == DType::F64 ? 0x1p-52 : 0x1p-23;
   // As a truth value, the category tells the floating dtypes that are computed in a wider one.
   if (node.kind == NodeKind::Category && node.type == ValueType::Boolean)
@@ -51,7 +43,8 @@ Sym Binding::evaluate_leaf(const Node& node) const {
   if (node.kind == NodeKind::Extent || node.kind == NodeKind::Rank) {
     Sym size = 1;
     size_t rank = 0;
-    for (const int axis : members(node.over)) {
+    for (AxisSet rest = node.over; rest != 0; rest &= rest - 1) {
+      const int axis = std::countr_zero(rest);
       rank += axes_[axis].extents.size();
       for (const Sym& extent : axes_[axis].extents) size = apply(Primitive::Mul, size, extent);
     }
@@ -73,14 +66,21 @@ Sym Binding::evaluate_leaf(const Node& node) const {
 }
 
 Sym Binding::evaluate(NodeId id) const {
+  depends_on_values_ = depends_on_values_ || reads_value(id);
+  return scalar(id);
+}
+
+Sym Binding::scalar(NodeId id, std::span<const int64_t> block_starts) const {
   const Node& node = variant_.nodes[id];
+  if (node.kind == NodeKind::BlockStart)
+    return block_starts.empty() ? 0 : block_starts[std::countr_zero(node.over)];
   if (node.kind != NodeKind::Map) return evaluate_leaf(node);
   std::array<Sym, 3> args;
   for (size_t i = 0; i < node.args.size(); ++i) {
-    args.at(i) = evaluate(node.args[i]);
+    args.at(i) = scalar(node.args[i], block_starts);
     // The other arm may be undefined, or just long.
     if (node.primitive == Primitive::Select && args[0].is_constant()) {
-      return evaluate(node.args[args[0].integer() != 0 ? 1 : 2]);
+      return scalar(node.args[args[0].integer() != 0 ? 1 : 2], block_starts);
     }
   }
   if (node.primitive == Primitive::Function) {

@@ -1,16 +1,18 @@
 #include "runtime/core/blocks.h"
 
 #include <algorithm>
+#include <map>
 
 #include "runtime/core/copy.h"
-#include "runtime/core/execute.h"
 #include "runtime/core/frame.h"
+#include "runtime/core/inline_vector.h"
 #include "runtime/core/planner.h"
-#include "runtime/core/strided.h"
 #include "runtime/core/thread_pool.h"
 
 namespace halograd::internal {
 namespace {
+
+using Steps = std::vector<const Step*>;
 
 /// Elements of a block's largest temporary, unless that leaves too few rows for a fast contraction.
 constexpr int64_t kBlockElements = 65536;
@@ -25,142 +27,189 @@ struct Cut {
   [[nodiscard]] int64_t blocks() const { return (extent + length - 1) / length; }
 };
 
-class BlockRunner {
- public:
-  BlockRunner(const BoundCall& call, const Binding& entry, const std::vector<const Step*>& steps,
-              const Tensors& tensors)
-      : call_(call), slots_(call.variant->slots), entry_(entry), steps_(steps), whole_(tensors) {
-    int64_t largest = 0;
-    for (const Step* step : steps) {
-      for (const int slot : step->writes) {
-        if (slots_[slot].role == Role::Temporary) {
-          largest = std::max(largest, checked_numel(call.op.name, shape_of(entry, slot)));
-        } else {
-          results_.push_back(slot);
-        }
-      }
-    }
-    choose_cuts(largest);
-    // Sums over blocks must not be rounded to 16 bits on the way.
-    for (const int slot : results_) {
-      const DType wide = compute_dtype(tensors[slot].dtype());
-      if (is_summed(slot, cuts_) && wide != tensors[slot].dtype()) {
-        whole_[slot] = Tensor::empty(tensors[slot].shape(), wide);
-      }
+/// Outermost first. Outer dimensions are cut down to 1 before an inner one is cut at all.
+std::vector<Cut> choose_cuts(const Geometry& geometry, const Steps& steps) {
+  const Binding& entry = geometry.entry;
+  int64_t elements = 0;
+  for (const Step* step : steps) {
+    for (const int slot : step->writes) {
+      const Slot& info = geometry.call.variant->slots[slot];
+      if (info.role != Role::Temporary) continue;
+      elements = std::max(elements, geometry.size(geometry.dims_of(info.axes())));
     }
   }
+  std::vector<DimRef> dims;
+  for (const int axis : members(steps[0]->blocked)) {
+    for (size_t dim = 0; dim < entry.extents(axis).size(); ++dim) {
+      dims.push_back({axis, static_cast<int>(dim)});
+    }
+  }
+  std::vector<Cut> cuts;
+  for (size_t dim = 0; dim < dims.size() && elements > kBlockElements; ++dim) {
+    const int64_t extent = entry.extent(dims[dim]).integer();
+    const int64_t inner = elements / extent;
+    const int64_t most = std::max(kBlockElements / inner, dim + 1 == dims.size() ? kFewestRows : 1);
+    const int64_t blocks = (extent + most - 1) / most;
+    if (blocks > 1) cuts.push_back({dims[dim], extent, (extent + blocks - 1) / blocks});
+    elements = inner;
+  }
+  return cuts;
+}
 
-  void run(const Tensors& tensors) const {
-    // The outer cuts that every result has give independent tasks.
-    int64_t tasks = 1;
-    int64_t blocks = 1;
-    for (auto cut = cuts_.begin(); cut != cuts_.end(); ++cut) {
-      blocks *= cut->blocks();
-      const std::vector<Cut> so_far(cuts_.begin(), cut + 1);
-      if (std::none_of(results_.begin(), results_.end(),
-                       [&](int slot) { return is_summed(slot, so_far); })) {
-        tasks = blocks;
+/// Whether blocks add up to the slot, because it lacks one of the axes.
+bool is_summed(const Slot& slot, AxisSet cut_axes) { return !is_subset(cut_axes, slot.axes()); }
+
+AxisSet axes_of(std::span<const Cut> cuts) {
+  AxisSet axes = 0;
+  for (const Cut& cut : cuts) axes |= axis_bit(cut.dim.axis);
+  return axes;
+}
+
+class Blocks final : public Instruction {
+ public:
+  Blocks(const Geometry& whole, const Steps& steps, const std::vector<int>& results,
+         std::vector<Cut> cuts)
+      : cuts_(std::move(cuts)), axes_(whole.call.variant->axes.size()) {
+    for (const Geometry::View& view : whole.views) {
+      Part& part = parts_.emplace_back(Part{view.address});
+      for (size_t cut = 0; cut < cuts_.size() && !view.strides.empty(); ++cut) {
+        part.steps.push_back(view.strides[whole.index_of(cuts_[cut].dim)] *
+                             static_cast<int64_t>(element_size(view.dtype)));
       }
     }
-    const int64_t each = blocks / tasks;
-    parallel_for(tasks, tasks >= thread_count(), [&](int64_t task) {
-      for (int64_t block = 0; block < each; ++block) run_block(task * each + block);
-    });
-    for (const int slot : results_) {
-      if (whole_[slot].dtype() != tensors[slot].dtype()) copy_tensor(tensors[slot], whole_[slot]);
+    // The outer cuts that every result has give independent tasks.
+    for (size_t cut = 0; cut < cuts_.size(); ++cut) {
+      blocks_ *= cuts_[cut].blocks();
+      const AxisSet so_far = axes_of({cuts_.data(), cut + 1});
+      const auto summed = [&](int slot) {
+        return is_summed(whole.call.variant->slots[slot], so_far);
+      };
+      if (std::ranges::none_of(results, summed)) tasks_ = blocks_;
     }
+    for (const int slot : results) summed_ |= ~whole.call.variant->slots[slot].axes();
+    std::vector<int64_t> starts;
+    plan_each_kind(whole, steps, starts);
+  }
+
+  void run(const RunState& state) const override {
+    const int64_t each = blocks_ / tasks_;
+    parallel_for(tasks_, tasks_ >= thread_count(), [&](int64_t task) {
+      for (int64_t block = 0; block < each; ++block) run_block(state, task * each + block);
+    });
   }
 
  private:
-  [[nodiscard]] Sizes shape_of(const Binding& entry, int slot) const {
-    return to_sizes(entry.shape(slots_[slot]));
+  /// A slot's whole tensor, and how many bytes apart its positions lie along each cut.
+  struct Part {
+    Address address;
+    Sizes steps;
+  };
+  /// All that a block's plan depends on: a bit for each cut along which the block is short, and the
+  /// axes along which sums have begun.
+  using Kind = std::pair<uint64_t, AxisSet>;
+
+  [[nodiscard]] Kind kind_of(std::span<const int64_t> starts) const {
+    Kind kind;
+    for (size_t index = 0; index < cuts_.size(); ++index) {
+      const Cut& cut = cuts_[index];
+      if (starts[index] + cut.length > cut.extent) kind.first |= uint64_t{1} << index;
+      if (starts[index] > 0) kind.second |= axis_bit(cut.dim.axis) & summed_;
+    }
+    return kind;
   }
 
-  /// Outer dimensions are cut down to 1 before an inner one is cut at all.
-  void choose_cuts(int64_t elements) {
-    std::vector<DimRef> dims;
-    for (const int axis : members(steps_[0]->blocked)) {
-      for (size_t dim = 0; dim < entry_.extents(axis).size(); ++dim) {
-        dims.push_back({axis, static_cast<int>(dim)});
-      }
+  /// Along a cut, every block is like the first, the second or the last.
+  void plan_each_kind(const Geometry& whole, const Steps& steps, std::vector<int64_t>& starts) {
+    if (starts.size() == cuts_.size()) {
+      const Kind kind = kind_of(starts);
+      const auto [found, is_new] =
+          plans_.try_emplace(kind, whole.call.op.name, parts_.size(), &whole.call);
+      if (is_new) plan_block(found->second, whole, steps, kind);
+      return;
     }
-    for (size_t dim = 0; dim < dims.size() && elements > kBlockElements; ++dim) {
-      const int64_t extent = entry_.extent(dims[dim]).integer();
-      const int64_t inner = elements / extent;
-      const int64_t most =
-          std::max(kBlockElements / inner, dim + 1 == dims.size() ? kFewestRows : 1);
-      const int64_t blocks = (extent + most - 1) / most;
-      if (blocks > 1) cuts_.push_back({dims[dim], extent, (extent + blocks - 1) / blocks});
-      elements = inner;
+    const Cut& cut = cuts_[starts.size()];
+    for (const int64_t block : {int64_t{0}, int64_t{1}, cut.blocks() - 1}) {
+      starts.push_back(block * cut.length);
+      plan_each_kind(whole, steps, starts);
+      starts.pop_back();
     }
   }
 
-  [[nodiscard]] bool is_summed(int slot, const std::vector<Cut>& cuts) const {
-    return std::any_of(cuts.begin(), cuts.end(), [&](const Cut& cut) {
-      return !contains(slots_[slot].axes(), cut.dim.axis);
-    });
-  }
-
-  [[nodiscard]] Tensor part_of(int slot, const Binding& block) const {
-    const Tensor& tensor = whole_[slot];
-    const Placement placed = entry_.placement(slots_[slot]);
-    int64_t offset = 0;
-    for (size_t dim = 0; dim < placed.size(); ++dim) {
-      int64_t position = 0;
-      for (const DimRef& part : placed[dim]) {
-        position = position * entry_.extent(part).integer() + block.block_start(part);
-      }
-      offset += position * tensor.strides()[dim];
+  /// The plan's buffers are the block's parts, by slot.
+  void plan_block(Plan& plan, Geometry block, const Steps& steps, const Kind& kind) const {
+    const std::vector<Slot>& slots = block.call.variant->slots;
+    for (size_t index = 0; index < cuts_.size(); ++index) {
+      const Cut& cut = cuts_[index];
+      const bool is_short = (kind.first >> index & 1) != 0;
+      block.narrow(block.index_of(cut.dim), 0, is_short ? cut.extent % cut.length : cut.length);
     }
-    return view_of(tensor, shape_of(block, slot), tensor.strides(), offset);
-  }
-
-  void run_block(int64_t number) const {
-    Binding block = entry_;
-    AxisSet begun = 0;
-    for (auto cut = cuts_.rbegin(); cut != cuts_.rend(); number /= (cut++)->blocks()) {
-      const int64_t start = number % cut->blocks() * cut->length;
-      block.narrow(entry_, cut->dim, start, std::min(cut->length, cut->extent - start));
-      if (start > 0) begun |= axis_bit(cut->dim.axis);
-    }
-    Tensors parts(whole_.size());
-    for (const Step* step : steps_) {
-      for (const int slot : step->reads) {
-        if (!parts[slot].defined()) parts[slot] = part_of(slot, block);
-      }
-      const auto adds = [&](int slot) { return !is_subset(begun, slots_[slot].axes()); };
+    for (int slot = 0; slot < std::ssize(slots); ++slot) block.views[slot].address = {slot};
+    for (const Step* step : steps) {
+      std::vector<std::pair<int, Operand>> totals;
       for (const int slot : step->writes) {
-        const bool own = slots_[slot].role == Role::Temporary || adds(slot);
-        parts[slot] =
-            own ? Tensor::empty(shape_of(block, slot), whole_[slot].defined()
-                                                           ? whole_[slot].dtype()
-                                                           : call_.dtype_of(slots_[slot], entry_))
-                : part_of(slot, block);
+        if (slots[slot].role == Role::Temporary) {
+          block.place_temporary(plan, slot, block.call.dtype_of(slots[slot], block.entry));
+        } else if (is_summed(slots[slot], kind.second)) {
+          totals.emplace_back(slot, block.operand(slot));
+          block.place_temporary(plan, slot, block.views[slot].dtype);
+        }
       }
-      run_step(call_, block, *step, parts);
-      for (const int slot : step->writes) {
-        if (!adds(slot)) continue;
-        const Tensors total{part_of(slot, block)};
-        const Arguments terms{total[0], parts[slot]};
-        forward(BoundCall(find_op("add"), terms), terms, &total);
-      }
+      plan_step(plan, block, *step);
+      for (const auto& [slot, total] : totals)
+        plan_library_op(plan, "add", {total, block.operand(slot)}, total);
     }
   }
 
-  const BoundCall& call_;
-  const std::vector<Slot>& slots_;
-  const Binding& entry_;
-  const std::vector<const Step*>& steps_;
-  Tensors whole_;
-  std::vector<int> results_;
+  void run_block(const RunState& state, int64_t number) const {
+    InlineVector<int64_t, 16> starts(cuts_.size());
+    InlineVector<int64_t, 16> by_axis(axes_);
+    for (size_t index = cuts_.size(); index-- > 0; number /= cuts_[index].blocks()) {
+      const Cut& cut = cuts_[index];
+      starts[index] = number % cut.blocks() * cut.length;
+      if (cut.dim.index == 0) by_axis[cut.dim.axis] = starts[index];
+    }
+    InlineVector<char*, 64> buffers;
+    for (const Part& part : parts_) {
+      char*& buffer =
+          buffers.push_back(part.address.buffer == kNone ? nullptr : state.at(part.address));
+      if (buffer == nullptr) continue;
+      for (size_t index = 0; index < part.steps.size(); ++index)
+        buffer += starts[index] * part.steps[index];
+    }
+    plans_.at(kind_of(starts)).run(buffers, by_axis);
+  }
+
   std::vector<Cut> cuts_;
+  size_t axes_;
+  std::vector<Part> parts_;
+  AxisSet summed_ = 0;
+  int64_t blocks_ = 1;
+  int64_t tasks_ = 1;
+  std::map<Kind, Plan> plans_;
 };
 
 }  // namespace
 
-void run_in_blocks(const BoundCall& call, const Binding& entry,
-                   const std::vector<const Step*>& steps, const Tensors& tensors) {
-  BlockRunner(call, entry, steps, tensors).run(tensors);
+void plan_blocks(Plan& plan, const Geometry& geometry, const Steps& steps) {
+  const std::vector<Slot>& slots = geometry.call.variant->slots;
+  const std::vector<Cut> cuts = choose_cuts(geometry, steps);
+  const Plan::Scope scope(plan);
+  Geometry whole = geometry;
+  std::vector<int> results;
+  std::vector<int> widened;
+  for (const Step* step : steps) {
+    for (const int slot : step->writes) {
+      if (slots[slot].role == Role::Temporary) continue;
+      results.push_back(slot);
+      // Sums over blocks must not be rounded to 16 bits on the way.
+      const DType wide = compute_dtype(geometry.views[slot].dtype);
+      if (!is_summed(slots[slot], axes_of(cuts)) || wide == geometry.views[slot].dtype) continue;
+      whole.place_temporary(plan, slot, wide);
+      widened.push_back(slot);
+    }
+  }
+  plan.add(std::make_unique<Blocks>(whole, steps, results, cuts));
+  for (const int slot : widened) plan_copy(plan, geometry.operand(slot), whole.operand(slot));
 }
 
 }  // namespace halograd::internal

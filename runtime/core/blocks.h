@@ -1,12 +1,11 @@
 // Runs a program block by block, so that its temporaries stay in the cache.
 #pragma once
 
-#include "runtime/core/bound_call.h"
+#include "runtime/core/geometry.h"
 
 namespace halograd::internal {
 
-/// `tensors` is by slot, and has all that the steps read or write except the temporaries.
-void run_in_blocks(const BoundCall& call, const Binding& entry,
-                   const std::vector<const Step*>& steps, const Tensors& tensors);
+/// The geometry must have placed all that the steps read or write, except the temporaries.
+void plan_blocks(Plan& plan, const Geometry& geometry, const std::vector<const Step*>& steps);
 
 }  // namespace halograd::internal

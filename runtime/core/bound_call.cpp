@@ -120,28 +120,25 @@ bool is_empty_gather_index(const Variant& variant, const Slot& slot, const Tenso
          std::find(tensor.shape.begin(), tensor.shape.end(), Sym(0)) != tensor.shape.end();
 }
 
-SpecArguments specs_of(const LoadedOp& op, const Arguments& arguments) {
-  SpecArguments specs = map_tensors<TensorSpec>(arguments, [](const Tensor& tensor) {
-    return tensor.defined() ? spec_of(tensor) : TensorSpec();
-  });
-  for (size_t index = 0; index < std::min(arguments.size(), op.parameters.size()); ++index) {
-    const std::string& name = op.parameters[index].name;
-    for (const Sym& number : specs[index].numbers) {
-      if (!number.is_constant()) fail(op.name, name, "must be a number in a real call");
-    }
-    for (const Tensor& tensor : arguments[index].tensors) {
-      if (!tensor.defined()) {
-        if (arguments[index].tensors.size() > 1) fail(op.name, name, "holds an undefined tensor");
-        specs[index] = {};
-      } else if (is_item(op, static_cast<int>(index)) && tensor.numel() == 1) {
-        specs[index].numbers.push_back(has_values(tensor) ? Sym(tensor.item()) : Sym::unknown());
-      }
-    }
-  }
-  return specs;
+}  // namespace
+
+void refuse_overflow(const OpDescriptor& op) {
+  fail(op.name, "its sizes and attributes", "overflow 64 bits");
 }
 
-}  // namespace
+int slot_of_parameter(const Variant& variant, size_t parameter) {
+  for (size_t slot = 0; slot < variant.slots.size(); ++slot) {
+    if (variant.slots[slot].parameter == static_cast<int>(parameter)) return static_cast<int>(slot);
+  }
+  return kNone;
+}
+
+Sizes to_sizes(const std::vector<Sym>& shape) {
+  Sizes sizes;
+  sizes.reserve(shape.size());
+  for (const Sym& extent : shape) sizes.push_back(extent.integer());
+  return sizes;
+}
 
 Arithmetic arithmetic_of(DType dtype) {
   if (!is_floating(dtype)) return Arithmetic::I64;
@@ -171,9 +168,6 @@ bool is_item(const OpDescriptor& op, int parameter) {
                       [&](const Slot& s) { return s.parameter == parameter; });
 }
 
-BoundCall::BoundCall(const LoadedOp& loaded, const Arguments& given)
-    : BoundCall(loaded, specs_of(loaded, given)) {}
-
 BoundCall::BoundCall(const LoadedOp& loaded, SpecArguments given, bool partial)
     : op(loaded), arguments(std::move(given)) {
   try {
@@ -187,7 +181,18 @@ BoundCall::BoundCall(const LoadedOp& loaded, SpecArguments given, bool partial)
     refuse_overflowing_numbers(*this);
     refuse_attributes_beyond_dtype(*this);
   } catch (const std::overflow_error&) {
-    fail(op.name, "its sizes and attributes", "overflow 64 bits");
+    refuse_overflow(op);
+  }
+}
+
+void BoundCall::check_values_again() {
+  try {
+    fit_numbers_to_dtype();
+    for (Binding& entry : entries) entry.check_requirements_again();
+    refuse_overflowing_numbers(*this);
+    refuse_attributes_beyond_dtype(*this);
+  } catch (const std::overflow_error&) {
+    refuse_overflow(op);
   }
 }
 
@@ -395,7 +400,7 @@ void BoundCall::bind_entries() {
   for (size_t entry = 0; entry < list_length; ++entry) {
     if (is_skipped(entry) && (!entries.empty() || entry + 1 < list_length)) continue;
     const std::vector<std::string>& found =
-        entries.emplace_back(op, *variant, arguments, entry, dtype, op.serial).constraints();
+        entries.emplace_back(op, *variant, arguments, entry, dtype).constraints();
     constraints.insert(constraints.end(), found.begin(), found.end());
   }
 }

@@ -13,11 +13,17 @@ class BoundCall {
  public:
   /// With `partial`, arguments may be left out as long as the outputs do not depend on them.
   BoundCall(const LoadedOp& loaded, SpecArguments given, bool partial = false);
-  BoundCall(const LoadedOp& loaded, const Arguments& given);
   BoundCall(const BoundCall&) = delete;
   BoundCall& operator=(const BoundCall&) = delete;
   ~BoundCall() = default;
 
+  /// After the numbers of parameters that hold values have changed in `arguments`.
+  void check_values_again();
+
+  /// Whether the op is stated in other ops, and so has no kernels for its outputs.
+  [[nodiscard]] bool is_composite() const {
+    return !output_slots.empty() && variant->slots[output_slots[0]].value == kNone;
+  }
   /// The dtype of a slot that kernels write.
   [[nodiscard]] DType dtype_of(const Slot& slot, const Binding& entry) const;
   /// Whether an input of another dtype is rounded to the call's before it is computed on, as in
@@ -64,6 +70,13 @@ std::vector<ArgumentOf<To>> map_tensors(const std::vector<ArgumentOf<From>>& arg
   }
   return mapped;
 }
+
+[[noreturn]] void refuse_overflow(const OpDescriptor& op);
+
+/// The slot that reads an argument, or kNone for an attribute.
+int slot_of_parameter(const Variant& variant, size_t parameter);
+
+Sizes to_sizes(const std::vector<Sym>& shape);
 
 Arithmetic arithmetic_of(DType dtype);
 

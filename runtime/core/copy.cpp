@@ -45,42 +45,61 @@ std::vector<CopyDim> simplified(std::vector<CopyDim> dims) {
                                   [](const CopyDim& dim) { return dim.from_stride == 1; });
   if (dense != merged.end() && dense != merged.begin())
     std::rotate(merged.begin() + 1, dense, dense + 1);
-  if (merged.size() < kKernelDims) merged.resize(kKernelDims, {1, 0, 0});
+  // The kernel takes the first few dimensions, except those whose strides are too long for it.
+  const auto far = std::stable_partition(merged.begin(), merged.end(), [](const CopyDim& dim) {
+    return std::max(std::abs(dim.to_stride), std::abs(dim.from_stride)) <= kLargestExtent;
+  });
+  merged.insert(far, kKernelDims - std::min<size_t>(far - merged.begin(), kKernelDims), {1, 0, 0});
   return merged;
 }
 
-struct Copy {
-  hg_kernel kernel;
-  int64_t to_size;
-  int64_t from_size;
-  std::vector<CopyDim> dims;
+int64_t bytes_of(DType dtype) { return static_cast<int64_t>(element_size(dtype)); }
 
-  void run(char* to, const char* from, size_t rank) const {
-    if (rank > kKernelDims) {
-      const CopyDim& outer = dims[rank - 1];
-      for (int64_t i = 0; i < outer.extent; ++i) {
-        run(to + i * outer.to_stride * to_size, from + i * outer.from_stride * from_size, rank - 1);
+class Copy final : public Instruction {
+ public:
+  Copy(std::string_view op, hg_kernel kernel, CopySide to, CopySide from,
+       const std::vector<CopyDim>& dims)
+      : call_(op, kernel,
+              2 * dims[0].extent * dims[1].extent * dims[2].extent >= kFewestThreadedElements),
+        to_(to.address),
+        from_(from.address) {
+    std::array<BufferDim, kKernelDims> source{};
+    std::array<BufferDim, kKernelDims> destination{};
+    for (size_t dim = 0; dim < dims.size(); ++dim) {
+      const auto& [extent, to_stride, from_stride] = dims[dim];
+      if (dim >= kKernelDims) {
+        outer_.push_back(
+            {extent, to_stride * bytes_of(to.dtype), from_stride * bytes_of(from.dtype)});
+        continue;
       }
-      return;
+      source.at(dim) = {extent, from_stride};
+      destination.at(dim) = {extent, to_stride};
     }
-    std::vector<BufferDim> source;
-    std::vector<BufferDim> destination;
-    int64_t elements = 1;
-    for (size_t dim = 0; dim < kKernelDims; ++dim) {
-      source.push_back({dims[dim].extent, dims[dim].from_stride});
-      destination.push_back({dims[dim].extent, dims[dim].to_stride});
-      elements *= dims[dim].extent;
-    }
-    KernelCall call("copy", 0, 2, 2 * kKernelDims);
-    call.add_buffer(const_cast<char*>(from), source);
-    call.add_buffer(to, destination);
-    call.run(kernel, 2 * elements >= kFewestThreadedElements);
+    call_.add_buffer({0}, source);
+    call_.add_buffer({1}, destination);
   }
+
+  void run(const RunState& state) const override {
+    run_loop(state.at(to_), state.at(from_), outer_.size());
+  }
+
+ private:
+  void run_loop(char* to, char* from, size_t rank) const {
+    if (rank == 0) return call_.run({std::array{from, to}.data(), nullptr});
+    const CopyDim& dim = outer_[rank - 1];
+    for (int64_t i = 0; i < dim.extent; ++i)
+      run_loop(to + i * dim.to_stride, from + i * dim.from_stride, rank - 1);
+  }
+
+  KernelCall call_;
+  Address to_;
+  Address from_;
+  std::vector<CopyDim> outer_;  ///< With strides in bytes.
 };
 
 /// Converts each distinct source element once, into `middle`, and then copies that on.
-void copy_through(DType middle, void* to, DType to_dtype, const void* from, DType from_dtype,
-                  std::vector<CopyDim> dims) {
+void plan_copy_through(Plan& plan, DType middle, CopySide to, CopySide from,
+                       std::vector<CopyDim> dims) {
   std::vector<CopyDim> first_leg;
   int64_t count = 1;
   for (CopyDim& dim : dims) {
@@ -89,12 +108,64 @@ void copy_through(DType middle, void* to, DType to_dtype, const void* from, DTyp
     dim.from_stride = count;
     count *= dim.extent;
   }
-  const Tensor between = Tensor::empty({count}, middle);
-  copy_elements(between.raw_data(), middle, from, from_dtype, std::move(first_leg));
-  copy_elements(to, to_dtype, between.raw_data(), middle, std::move(dims));
+  const Plan::Scope scope(plan);
+  const CopySide between{plan.add_temporary(count, middle), middle};
+  plan_copy(plan, between, from, std::move(first_leg));
+  plan_copy(plan, to, between, std::move(dims));
+}
+
+void plan_copy_in_pieces(Plan& plan, CopySide to, CopySide from, std::vector<CopyDim> dims,
+                         size_t dim, int64_t length) {
+  const auto [extent, to_stride, from_stride] = dims[dim];
+  for (int64_t start = 0; start < extent; start += length) {
+    dims[dim].extent = std::min(length, extent - start);
+    plan_copy(plan, {to.address + start * to_stride * bytes_of(to.dtype), to.dtype},
+              {from.address + start * from_stride * bytes_of(from.dtype), from.dtype}, dims);
+  }
+}
+
+std::vector<CopyDim> dims_between(const TensorLayout& to, const TensorLayout& from) {
+  std::vector<CopyDim> dims;
+  dims.reserve(to.shape.size());
+  for (size_t dim = 0; dim < to.shape.size(); ++dim)
+    dims.push_back({to.shape[dim], to.strides[dim], from.strides[dim]});
+  return dims;
 }
 
 }  // namespace
+
+void plan_copy(Plan& plan, CopySide to, CopySide from, std::vector<CopyDim> dims) {
+  if (std::any_of(dims.begin(), dims.end(), [](const CopyDim& dim) { return dim.extent == 0; }))
+    return;
+  dims = simplified(std::move(dims));
+  for (size_t dim = 0; dim < kKernelDims; ++dim) {
+    if (dims[dim].extent <= kLargestExtent) continue;
+    if (dims[dim].extent > kMostElementsInPieces) refuse_too_many_pieces(plan.op());
+    return plan_copy_in_pieces(plan, to, from, std::move(dims), dim, int64_t{1} << 30);
+  }
+  const hg_kernel kernel = kernel_for(from.dtype, to.dtype);
+  if (kernel == nullptr) {
+    const DType middle =
+        compute_dtype(compute_dtype(from.dtype) == from.dtype ? to.dtype : from.dtype);
+    return plan_copy_through(plan, middle, to, from, std::move(dims));
+  }
+  // Only kernels that do not convert have fast paths for fills and transposes.
+  if (from.dtype != to.dtype && dims[0].from_stride == 0 && dims[0].extent > 1024) {
+    return plan_copy_through(plan, to.dtype, to, from, std::move(dims));
+  }
+  plan.add(std::make_unique<Copy>(plan.op(), kernel, to, from, dims));
+}
+
+void plan_copy(Plan& plan, const Operand& to, const Operand& from) {
+  plan_copy(plan, {to.address, to.layout->dtype}, {from.address, from.layout->dtype},
+            dims_between(*to.layout, *from.layout));
+}
+
+Operand plan_constant(Plan& plan, double value, DType dtype, const Sizes& shape) {
+  const Address address = plan.add_constant(bytes_of(dtype));
+  copy_elements(plan.constant_at(address), dtype, &value, DType::F64, {});
+  return {address, make_layout(dtype, shape, Sizes(shape.size(), 0))};
+}
 
 void copy_elements(void* to, DType to_dtype, const void* from, DType from_dtype,
                    std::vector<CopyDim> dims) {
@@ -102,35 +173,19 @@ void copy_elements(void* to, DType to_dtype, const void* from, DType from_dtype,
     return;
   if (to == nullptr || from == nullptr) fail("copy", "tensor", "has no data");
   const OpTimer timer("copy");
-  dims = simplified(std::move(dims));
-  const hg_kernel kernel = kernel_for(from_dtype, to_dtype);
-  if (kernel == nullptr) {
-    const DType middle =
-        compute_dtype(compute_dtype(from_dtype) == from_dtype ? to_dtype : from_dtype);
-    return copy_through(middle, to, to_dtype, from, from_dtype, std::move(dims));
-  }
-  // Only kernels that do not convert have fast paths for fills and transposes.
-  if (from_dtype != to_dtype && dims[0].from_stride == 0 && dims[0].extent > 1024) {
-    return copy_through(to_dtype, to, to_dtype, from, from_dtype, std::move(dims));
-  }
-  const size_t rank = dims.size();
-  Copy{kernel, static_cast<int64_t>(element_size(to_dtype)),
-       static_cast<int64_t>(element_size(from_dtype)), std::move(dims)}
-      .run(static_cast<char*>(to), static_cast<const char*>(from), rank);
+  Plan plan("copy", 2);
+  plan_copy(plan, {{0}, to_dtype}, {{1}, from_dtype}, std::move(dims));
+  plan.run(std::array{static_cast<char*>(to), static_cast<char*>(const_cast<void*>(from))});
 }
 
 void copy_tensor(const Tensor& to, const Tensor& from) {
-  std::vector<CopyDim> dims;
-  dims.reserve(to.shape().size());
-  for (int dim = 0; dim < to.rank(); ++dim) {
-    dims.push_back({to.shape()[dim], to.strides()[dim], from.strides()[dim]});
-  }
-  copy_elements(to.raw_data(), to.dtype(), from.raw_data(), from.dtype(), std::move(dims));
+  copy_elements(to.raw_data(), to.dtype(), from.raw_data(), from.dtype(),
+                dims_between(layout_of(to), layout_of(from)));
 }
 
 Tensor copy_of(const Tensor& tensor, DType dtype) {
-  Tensor result =
-      Tensor::empty_strided(tensor.shape(), strides_like(tensor.shape(), {&tensor}), dtype);
+  if (dtype > kAllDTypes.back()) fail("to", "dtype", "is no dtype");
+  Tensor result = new_tensor("copy", dense_like(layout_of(tensor), dtype));
   copy_tensor(result, tensor);
   return result;
 }

@@ -1,33 +1,44 @@
-// Runs an op's kernels. Nothing here knows of the tape or of composite rules.
+// Runs an op's kernels. Nothing here knows of the tape or of composite rules. Spans have an entry
+// for each output, or else for each of the request's tensors.
 #pragma once
 
-#include "runtime/core/bound_call.h"
+#include "runtime/core/prepared_call.h"
 
 namespace halograd::internal {
 
-/// The outputs as tensors without data, laid out as forward() would lay them out.
-Tensors output_layouts(const BoundCall& call, const Arguments& arguments);
+/// As forward() would lay them out. Null for an output that is masked off.
+std::vector<SharedLayout> output_layouts(const PreparedCall& prepared);
 
-/// Refuses a tensor that cannot receive the result `expected`.
-void check_destination(const std::string& op, const std::string& name, const Tensor& tensor,
-                       const TensorSpec& expected);
-/// Refuses `slots` unless each is empty or holds a tensor of its output's shape. Gives them flat.
-Tensors checked_per_output(const BoundCall& call, const Slots& slots, const std::string& prefix);
+/// Refuses a tensor that is not of its output's shape and dtype. `prefix` is for its name.
+void check_per_output(const BoundCall& call, std::span<const Tensor> tensors, const char* prefix);
 
-/// With `into`, the results go there, and those that are undefined in it are not computed.
-Tensors forward(const BoundCall& call, const Arguments& arguments, const Tensors* into = nullptr);
+void forward(PreparedCall& prepared, const Request& request, std::span<Tensor> results);
+/// Outputs whose destination is undefined are not computed.
+void forward_into(PreparedCall& prepared, const Request& request,
+                  std::span<const Tensor> destinations);
 
+inline bool is_set(const SlotFlags& flags, size_t slot, size_t entry) {
+  return slot < flags.size() && entry < flags[slot].size() && flags[slot][entry];
+}
+
+/// Refuses a call that has no derivative.
+void require_derivative(const BoundCall& call);
 /// For each argument and each of its tensors: whether it has a gradient that is not stopped.
 SlotFlags wanted_gradients(const BoundCall& call, const SlotFlags& stop_gradients);
+SlotFlags by_slot(const PreparedCall& prepared, std::span<const bool> flags);
 /// The input and output slots whose values the wanted gradients need.
 std::vector<int> saved_slots(const BoundCall& call, const SlotFlags& wanted);
+/// The same, as a flag for each of the request's tensors and then for each output.
+Flags saved_tensors(PreparedCall& prepared, std::span<const bool> wanted);
 
-Slots kernel_vjp(const BoundCall& call, const Arguments& arguments, const Tensors& outputs,
-                 const Tensors& cotangents, const SlotFlags& wanted);
-Tensors kernel_jvp(const BoundCall& call, const Arguments& arguments, const Tensors& outputs,
-                   const Slots& tangents);
+void kernel_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
+                std::span<const Tensor> cotangents, std::span<const bool> wanted,
+                std::span<Tensor> gradients);
+void kernel_jvp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
+                std::span<const Tensor> tangents, std::span<Tensor> results);
 
-/// The slot that reads an argument, or kNone for an attribute.
-int slot_of_parameter(const Variant& variant, size_t parameter);
+/// Plans the checks of indices for every entry, so that they all precede the first write.
+void plan_checks(CallPlan& plan, const BoundCall& call, const OperandArguments& arguments,
+                 bool for_derivative);
 
 }  // namespace halograd::internal

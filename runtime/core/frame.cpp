@@ -6,28 +6,54 @@
 #include "runtime/core/copy.h"
 #include "runtime/core/errors.h"
 #include "runtime/core/planner.h"
-#include "runtime/core/strided.h"
 
 namespace halograd::internal {
 namespace {
 
-Tensor broadcast_to(const Tensor& tensor, const Sizes& shape) {
-  if (tensor.shape() == shape) return tensor;
-  return view_of(tensor, shape, expanded_strides(tensor, shape).value_or(Sizes()));
+Operand broadcast_to(const Operand& operand, const Sizes& shape) {
+  const TensorLayout& layout = *operand.layout;
+  if (layout.shape == shape) return operand;
+  return {operand.address,
+          make_layout(layout.dtype, shape, expanded_strides(layout, shape).value_or(Sizes()))};
 }
+
+/// A copy in `dtype` that is broadcast wherever the operand is.
+Operand converted(Plan& plan, const Operand& operand, DType dtype) {
+  const TensorLayout& layout = *operand.layout;
+  Sizes distinct = layout.shape;
+  for (size_t dim = 0; dim < distinct.size(); ++dim) {
+    if (layout.strides[dim] == 0) distinct[dim] = std::min<int64_t>(distinct[dim], 1);
+  }
+  const Operand source{operand.address, make_layout(layout.dtype, distinct, layout.strides)};
+  const Operand copy = plan.add_temporary(dense_like(*source.layout, dtype));
+  plan_copy(plan, copy, source);
+  return broadcast_to(copy, layout.shape);
+}
+
+/// Reads what a check's kernel has found.
+class Verdict final : public Instruction {
+ public:
+  Verdict(std::string_view op, const IndexCheck& check, Address code, std::string limit)
+      : op_(op), check_(check), code_(code), limit_(std::move(limit)) {}
+
+  void run(const RunState& state) const override {
+    const int64_t code = *reinterpret_cast<const int64_t*>(state.at(code_));
+    if (code <= 0) return;
+    if (check_.limit == kNone) fail(op_, check_.argument, check_.message);
+    fail(op_, check_.argument,
+         "the index " + std::to_string(code % 2 == 0 ? code / 2 - 1 : -(code / 2) - 1) +
+             " is outside [" + (check_.wraps ? "-" + limit_ : "0") + ", " + limit_ + ")",
+         ErrorKind::IndexOutOfRange);
+  }
+
+ private:
+  std::string_view op_;
+  const IndexCheck& check_;
+  Address code_;
+  std::string limit_;
+};
 
 }  // namespace
-
-Sizes to_sizes(const std::vector<Sym>& shape) {
-  Sizes sizes;
-  sizes.reserve(shape.size());
-  for (const Sym& extent : shape) sizes.push_back(extent.integer());
-  return sizes;
-}
-
-Tensor empty_like(const Tensor& layout) {
-  return Tensor::empty_strided(layout.shape(), layout.strides(), layout.dtype());
-}
 
 std::vector<const Step*> needed_steps(const Program& program, std::vector<int> wanted) {
   std::vector<const Step*> steps;
@@ -42,9 +68,23 @@ std::vector<const Step*> needed_steps(const Program& program, std::vector<int> w
   return steps;
 }
 
-Frame::Frame(const BoundCall& call, const Binding& entry, const Arguments& arguments)
-    : call_(call), entry_(entry), tensors_(call.variant->slots.size()) {
-  for (int slot = 0; slot < static_cast<int>(tensors_.size()); ++slot) {
+void plan_library_op(Plan& plan, std::string_view name, const OperandArguments& arguments,
+                     const Operand& output) {
+  const BoundCall call(find_library_op(name),
+                       map_tensors<TensorSpec>(arguments, [](const Operand& given) {
+                         const Sizes& shape = given.layout->shape;
+                         return TensorSpec{given.layout->dtype, {shape.begin(), shape.end()}};
+                       }));
+  const Plan::Scope scope(plan);
+  Frame frame(plan, call, call.entries[0], arguments);
+  frame.set(call.output_slots[0], output);
+  frame.compute(call.variant->forward, call.output_slots);
+}
+
+Frame::Frame(Plan& plan, const BoundCall& call, const Binding& entry,
+             const OperandArguments& arguments)
+    : plan_(plan), call_(call), entry_(entry), operands_(call.variant->slots.size()) {
+  for (int slot = 0; slot < static_cast<int>(operands_.size()); ++slot) {
     const Slot& input = slot_at(slot);
     if (entry.input(input) == nullptr) continue;
     const bool list = call.op.parameters[input.parameter].list;
@@ -52,103 +92,115 @@ Frame::Frame(const BoundCall& call, const Binding& entry, const Arguments& argum
   }
 }
 
-Sizes Frame::full_shape(int slot) const { return to_sizes(entry_.shape(slot_at(slot))); }
+Sizes Frame::full_shape(int slot) const {
+  Sizes shape = to_sizes(entry_.shape(slot_at(slot)));
+  // Blocked programs never store all of a temporary.
+  if (slot_at(slot).role != Role::Temporary) checked_numel(call_.op.name, shape);
+  return shape;
+}
 
-void Frame::set(int slot, const Tensor& tensor) {
+void Frame::set(int slot, const Operand& operand) {
   const Slot& info = slot_at(slot);
   if (info.joined_along != kNone) {
-    const int64_t stride = tensor.strides()[entry_.joined_dim(info)];
-    tensors_[slot] = view_of(tensor, full_shape(slot), tensor.strides(),
-                             stride * call_.joined_offset(info, entry_).integer());
+    const TensorLayout& whole = *operand.layout;
+    const int64_t start =
+        whole.strides[entry_.joined_dim(info)] * call_.joined_offset(info, entry_).integer();
+    operands_[slot] = {operand.address + start * static_cast<int64_t>(element_size(whole.dtype)),
+                       make_layout(whole.dtype, full_shape(slot), whole.strides)};
   } else {
-    tensors_[slot] = info.broadcasts ? broadcast_to(tensor, full_shape(slot)) : tensor;
+    operands_[slot] = info.broadcasts ? broadcast_to(operand, full_shape(slot)) : operand;
   }
 }
 
-Tensor Frame::layout(int slot, const Sizes& shape) const {
+SharedLayout Frame::layout(int slot, const Sizes& shape) const {
   checked_numel(call_.op.name, shape);
   const Slot& info = slot_at(slot);
   int model = info.layout_like;
-  while (model != kNone && !tensors_[model].defined()) model = slot_at(model).layout_like;
-  std::vector<const Tensor*> models;
-  if (model != kNone && tensors_[model].shape().size() == shape.size())
-    models.push_back(&tensors_[model]);
+  while (model != kNone && !operands_[model].defined()) model = slot_at(model).layout_like;
+  std::vector<const TensorLayout*> models;
+  if (model != kNone && operands_[model].layout->shape.size() == shape.size())
+    models.push_back(operands_[model].layout.get());
   // Where the model is broadcast, tensors of the same shape have a say.
-  for (size_t other = 0; other < tensors_.size() && model != kNone; ++other) {
-    if (tensors_[other].defined() && tensors_[other].shape() == shape &&
+  for (size_t other = 0; other < operands_.size() && model != kNone; ++other) {
+    if (operands_[other].defined() && operands_[other].layout->shape == shape &&
         call_.variant->slots[other].axes() == info.axes()) {
-      models.push_back(&tensors_[other]);
+      models.push_back(operands_[other].layout.get());
     }
   }
-  return make_tensor(
-      {nullptr, nullptr, call_.dtype_of(info, entry_), shape, strides_like(shape, models)});
+  return make_layout(call_.dtype_of(info, entry_), shape, strides_like(shape, models));
 }
 
 void Frame::prepare_read(int slot) {
   const Slot& info = slot_at(slot);
-  Tensor& tensor = tensors_[slot];
-  if (!tensor.defined()) {
+  Operand& operand = operands_[slot];
+  if (!operand.defined()) {
     if (info.role == Role::Output)
       fail(call_.op.name, info.name, "this output is needed, but missing");
     const DType dtype =
         info.type == ValueType::Real ? compute_dtype(call_.dtype) : call_.dtype_of(info, entry_);
-    tensor = broadcast_to(Tensor::full({}, info.fill, dtype), full_shape(slot));
-  } else if (!has_values(tensor)) {
-    fail(call_.op.name, info.name, "its values are needed, but it has no data");
-  } else if (tensor.dtype() != call_.dtype && call_.dtype != compute_dtype(call_.dtype) &&
-             call_.rounds_first(info)) {
+    operand = plan_constant(plan_, info.fill, dtype, full_shape(slot));
+    return;
+  }
+  if (on_read) on_read(info, operand);
+  if (operand.layout->dtype != call_.dtype && call_.dtype != compute_dtype(call_.dtype) &&
+      call_.rounds_first(info)) {
     // ATen rounds to the common dtype first, although it then computes in a wider one.
-    tensor = copy_of(tensor, call_.dtype);
+    operand = converted(plan_, operand, call_.dtype);
   }
 }
 
 /// A gradient that merely repeats the incoming one shares its memory.
 bool Frame::can_alias(const Step& step) const {
-  if (!step.forms.empty() || tensors_[step.writes[0]].defined()) return false;
+  if (!step.forms.empty() || operands_[step.writes[0]].defined()) return false;
   const Slot& to = slot_at(step.writes[0]);
-  const Tensor& from = tensors_[step.reads[0]];
-  return to.role == Role::Gradient && step.sorts == kNone &&
-         to.axes() == slot_at(step.reads[0]).axes() &&
-         slot_at(step.reads[0]).role == Role::Cotangent &&
-         from.shape() == full_shape(step.writes[0]) && from.dtype() == call_.dtype_of(to, entry_) &&
-         !repeats_elements(from);
+  const Slot& from = slot_at(step.reads[0]);
+  if (to.role != Role::Gradient || from.role != Role::Cotangent || to.axes() != from.axes())
+    return false;
+  const TensorLayout& layout = *operands_[step.reads[0]].layout;
+  return layout.shape == full_shape(step.writes[0]) && layout.dtype == call_.dtype_of(to, entry_) &&
+         !layout.repeats && plan_.constant_at(operands_[step.reads[0]].address) == nullptr;
 }
 
-void Frame::run(const Program& program, const std::vector<int>& wanted) {
+void Frame::compute(const Program& program, const std::vector<int>& wanted) {
   const std::vector<const Step*> steps = needed_steps(program, wanted);
+  if (steps.empty()) return;
+  Geometry geometry(call_, entry_);
   for (const Step* step : steps) {
     for (const int slot : step->reads) {
-      if (slot_at(slot).role != Role::Temporary) prepare_read(slot);
+      if (slot_at(slot).role == Role::Temporary) continue;
+      prepare_read(slot);
+      geometry.place(slot, operands_[slot]);
     }
   }
-  const bool blocked = !steps.empty() && steps[0]->blocked != 0;
+  const bool blocked = steps[0]->blocked != 0;
   for (const Step* step : steps) {
     if (!blocked && can_alias(*step)) {
-      tensors_[step->writes[0]] = tensors_[step->reads[0]].detach();
+      operands_[step->writes[0]] = operands_[step->reads[0]];
       continue;
     }
     for (const int slot : step->writes) {
-      if (tensors_[slot].defined() || (blocked && slot_at(slot).role == Role::Temporary)) continue;
-      tensors_[slot] = empty_like(layout(slot, full_shape(slot)));
+      if (blocked && slot_at(slot).role == Role::Temporary) continue;
+      Operand& operand = operands_[slot];
+      if (!operand.defined()) {
+        const SharedLayout own = layout(slot, full_shape(slot));
+        if (memory_for) operand = memory_for(slot, own);
+        if (!operand.defined()) operand = plan_.add_temporary(own);
+      }
+      geometry.place(slot, operand);
     }
-    if (!blocked) run_step(call_, entry_, *step, tensors_);
+    if (!blocked) plan_step(plan_, geometry, *step);
   }
-  if (blocked) run_in_blocks(call_, entry_, steps, tensors_);
+  if (blocked) plan_blocks(plan_, geometry, steps);
 }
 
 void Frame::check_indices(bool for_derivative) {
   for (const IndexCheck& check : call_.variant->index_checks) {
     if (for_derivative && !is_checked_again(check)) continue;
     if (check.when != kNone && entry_.evaluate(check.when).integer() == 0) continue;
-    run(call_.variant->check, {check.slot});
-    const int64_t code = *tensors_[check.slot].data<int64_t>();
-    if (code <= 0) continue;
-    if (check.limit == kNone) fail(call_.op.name, check.argument, check.message);
-    const std::string limit = entry_.evaluate(check.limit).text();
-    fail(call_.op.name, check.argument,
-         "the index " + std::to_string(code % 2 == 0 ? code / 2 - 1 : -(code + 1) / 2) +
-             " is outside [" + (check.wraps ? "-" + limit : "0") + ", " + limit + ")",
-         ErrorKind::IndexOutOfRange);
+    compute(call_.variant->check, {check.slot});
+    plan_.add(
+        std::make_unique<Verdict>(call_.op.name, check, operands_[check.slot].address,
+                                  check.limit == kNone ? "" : entry_.evaluate(check.limit).text()));
   }
 }
 

@@ -1,11 +1,14 @@
-// The tensors of one entry of a call, by slot, and the running of a program over them.
+// The tensors of one entry of a call, by slot, and the planning of a program over them.
 #pragma once
 
+#include <functional>
 #include <vector>
 
-#include "runtime/core/bound_call.h"
+#include "runtime/core/plan.h"
 
 namespace halograd::internal {
+
+using OperandArguments = std::vector<ArgumentOf<Operand>>;
 
 /// The steps of `program` that the `wanted` slots need, in order.
 std::vector<const Step*> needed_steps(const Program& program, std::vector<int> wanted);
@@ -13,33 +16,40 @@ std::vector<const Step*> needed_steps(const Program& program, std::vector<int> w
 /// A VJP checks indices too, but saves no tensor for the sake of another condition.
 inline bool is_checked_again(const IndexCheck& check) { return check.limit != kNone; }
 
+/// Plans one of the library's ops of one output as a part of another call.
+void plan_library_op(Plan& plan, std::string_view name, const OperandArguments& arguments,
+                     const Operand& output);
+
 class Frame {
  public:
-  Frame(const BoundCall& call, const Binding& entry, const Arguments& arguments);
+  Frame(Plan& plan, const BoundCall& call, const Binding& entry, const OperandArguments& arguments);
 
   /// Gives a slot its tensor: for a joined slot, the whole, of which this entry takes its part.
-  void set(int slot, const Tensor& tensor);
-  [[nodiscard]] const Tensor& get(int slot) const { return tensors_[slot]; }
-  /// A tensor without data that has the dtype and strides which a new tensor for the slot gets.
-  [[nodiscard]] Tensor layout(int slot, const Sizes& shape) const;
+  void set(int slot, const Operand& operand);
+  [[nodiscard]] const Operand& get(int slot) const { return operands_[slot]; }
+  /// The layout that a new tensor for the slot gets.
+  [[nodiscard]] SharedLayout layout(int slot, const Sizes& shape) const;
+  [[nodiscard]] Sizes full_shape(int slot) const;
 
-  /// Refuses an index that is out of range.
+  /// Plans the refusal of an index that is out of range.
   void check_indices(bool for_derivative);
-  /// Computes the `wanted` slots. Those that have no tensor get one.
-  void run(const Program& program, const std::vector<int>& wanted);
+  /// Plans the `wanted` slots.
+  void compute(const Program& program, const std::vector<int>& wanted);
+
+  /// Told of each slot whose values the plan reads.
+  std::function<void(const Slot&, const Operand&)> on_read;
+  /// Asked for the memory of a slot that has none. If it gives none, a temporary serves.
+  std::function<Operand(int slot, const SharedLayout&)> memory_for;
 
  private:
   [[nodiscard]] const Slot& slot_at(int slot) const { return call_.variant->slots[slot]; }
-  [[nodiscard]] Sizes full_shape(int slot) const;
   void prepare_read(int slot);
   [[nodiscard]] bool can_alias(const Step& step) const;
 
+  Plan& plan_;
   const BoundCall& call_;
   const Binding& entry_;
-  Tensors tensors_;
+  std::vector<Operand> operands_;
 };
-
-Sizes to_sizes(const std::vector<Sym>& shape);
-Tensor empty_like(const Tensor& layout);
 
 }  // namespace halograd::internal

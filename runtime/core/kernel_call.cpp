@@ -1,13 +1,23 @@
 #include "runtime/core/kernel_call.h"
 
 #include "runtime/core/errors.h"
+#include "runtime/core/inline_vector.h"
 #include "runtime/core/thread_pool.h"
 
 namespace halograd::internal {
 namespace {
 
-/// Leaves room for rounding an extent up to whole tiles and tasks in 32 bits.
-constexpr int64_t kLargestExtent = (int64_t{1} << 31) - (1 << 20);
+/// As halide_buffer_t.
+struct HalideBuffer {
+  uint64_t device;
+  const void* device_interface;
+  void* host;
+  uint64_t flags;
+  uint32_t type;
+  int32_t dimensions;
+  const void* dim;
+  void* padding;
+};
 
 // From halide_error_code_t.
 constexpr int kOutOfBounds = -4;
@@ -16,13 +26,8 @@ constexpr int kRequirementFailed = -27;
 
 }  // namespace
 
-KernelCall::KernelCall(std::string_view op, size_t scalars, size_t buffers, size_t dims) : op_(op) {
-  // The arguments point into these, so they must never grow.
-  arguments_.reserve(1 + scalars + buffers);
-  scalars_.reserve(scalars);
-  buffers_.reserve(buffers);
-  dims_.reserve(dims);
-  arguments_.push_back(nullptr);  // For the context.
+void refuse_too_many_pieces(std::string_view op) {
+  fail(op, "its tensors", "need more than 2^42 elements in one pass", ErrorKind::Unsupported);
 }
 
 int32_t KernelCall::narrowed(int64_t value) const {
@@ -35,32 +40,32 @@ int32_t KernelCall::narrowed(int64_t value) const {
   return static_cast<int32_t>(value);
 }
 
-void KernelCall::add_extent(int64_t extent) {
-  arguments_.push_back(&scalars_.emplace_back(Scalar{.extent = narrowed(extent)}));
-}
-
-void KernelCall::add_integer(int64_t value) {
-  arguments_.push_back(&scalars_.emplace_back(Scalar{.integer = value}));
-}
-
-void KernelCall::add_real(double value) {
-  arguments_.push_back(&scalars_.emplace_back(Scalar{.real = value}));
-}
-
-void KernelCall::add_buffer(void* data, const std::vector<BufferDim>& dims) {
-  Dimension* first = dims_.data() + dims_.size();
+void KernelCall::add_buffer(Address address, std::span<const BufferDim> dims) {
+  buffers_.push_back(
+      {address, static_cast<int32_t>(dims_.size()), static_cast<int32_t>(dims.size())});
   for (const BufferDim& dim : dims)
     dims_.push_back({0, narrowed(dim.extent), narrowed(dim.stride), 0});
-  arguments_.push_back(&buffers_.emplace_back(
-      Buffer{.host = data, .dimensions = static_cast<int32_t>(dims.size()), .dim = first}));
 }
 
-void KernelCall::run(hg_kernel kernel, bool threaded) {
-  KernelContext context = kernel_context(threaded);
+void KernelCall::run(const RunState& state) const {
+  KernelContext context = kernel_context(threaded_);
   void* first_argument = &context;
-  arguments_[0] = static_cast<void*>(&first_argument);
-  const int status = kernel(arguments_.data());
-  if (status == 0) return;
+  InlineVector<const void*, 48> arguments;
+  InlineVector<HalideBuffer, 16> buffers;
+  InlineVector<int32_t, 16> extents;
+  extents.append(extents_);
+  buffers.reserve(buffers_.size());  // The arguments point into it.
+  arguments.push_back(static_cast<const void*>(&first_argument));
+  for (const int32_t& extent : extents) arguments.push_back(&extent);
+  for (const size_t place : scalars_) arguments.push_back(&state.scalars[place]);
+  for (const auto& [address, first_dim, rank] : buffers_) {
+    arguments.push_back(&buffers.push_back(
+        {.host = state.at(address), .dimensions = rank, .dim = dims_.data() + first_dim}));
+  }
+  if (const int status = kernel_(const_cast<void**>(arguments.data()))) refuse(status);
+}
+
+void KernelCall::refuse(int status) const {
   if (status == kOutOfMemory) {
     fail(op_, "its scratch space", "there is no memory for it", ErrorKind::OutOfMemory);
   }

@@ -1,57 +1,59 @@
 // Calls a kernel through Halide's argv convention.
 #pragma once
 
-#include <cstdint>
-#include <string_view>
-#include <vector>
-
 #include "halograd/internal/pack.h"
+#include "runtime/core/plan.h"
 
 namespace halograd::internal {
 
+/// Kernels count in 32 bits. This leaves room for rounding up to whole tiles and tasks.
+constexpr int64_t kLargestExtent = (int64_t{1} << 31) - (1 << 20);
+
+/// Longer loops run in pieces, and this bounds the size of their plans.
+constexpr int64_t kMostElementsInPieces = int64_t{1} << 42;
+
+[[noreturn]] void refuse_too_many_pieces(std::string_view op);
+
 struct BufferDim {
+  [[nodiscard]] bool fits() const {
+    return extent <= kLargestExtent && std::abs(stride) <= kLargestExtent;
+  }
+
   int64_t extent;
   int64_t stride;
 };
 
-class KernelCall {
+class KernelCall final : public Instruction {
  public:
-  /// `op` is for messages. The counts are upper bounds.
-  KernelCall(std::string_view op, size_t scalars, size_t buffers, size_t dims);
+  /// `op` is for messages.
+  KernelCall(std::string_view op, hg_kernel kernel, bool threaded)
+      : op_(op), kernel_(kernel), threaded_(threaded) {}
 
-  void add_extent(int64_t extent);
-  void add_integer(int64_t value);
-  void add_real(double value);
-  void add_buffer(void* data, const std::vector<BufferDim>& dims);
-  void run(hg_kernel kernel, bool threaded);
+  void add_extent(int64_t extent) { extents_.push_back(narrowed(extent)); }
+  void add_scalar(size_t place) { scalars_.push_back(place); }
+  void add_buffer(Address address, std::span<const BufferDim> dims);
+  void run(const RunState& state) const override;
 
  private:
-  /// As halide_dimension_t and halide_buffer_t, so that the runtime builds without Halide.
+  /// As halide_dimension_t, so that the runtime builds without Halide.
   struct Dimension {
     int32_t min, extent, stride;
     uint32_t flags;
   };
   struct Buffer {
-    uint64_t device;
-    const void* device_interface;
-    void* host;
-    uint64_t flags;
-    uint32_t type;
-    int32_t dimensions;
-    Dimension* dim;
-    void* padding;
-  };
-  union Scalar {
-    int32_t extent;
-    int64_t integer;
-    double real;
+    Address address;
+    int32_t first_dim;
+    int32_t rank;
   };
 
   [[nodiscard]] int32_t narrowed(int64_t value) const;
+  [[noreturn]] void refuse(int status) const;
 
   std::string_view op_;
-  std::vector<void*> arguments_;
-  std::vector<Scalar> scalars_;
+  hg_kernel kernel_;
+  bool threaded_;
+  std::vector<int32_t> extents_;
+  std::vector<size_t> scalars_;
   std::vector<Buffer> buffers_;
   std::vector<Dimension> dims_;
 };

@@ -9,15 +9,21 @@
 #include <cstdlib>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "halograd/runtime.h"
+#include "runtime/core/errors.h"
+#include "runtime/core/per_thread.h"
+#include "runtime/core/prepared_call.h"
 
 namespace halograd {
 namespace {
 
 /// Halide may read a little before and after a buffer that it allocated.
 constexpr size_t kAlignment = 128;
+constexpr size_t kHugePage = size_t{1} << 21;
 constexpr size_t kClassesPerDoubling = 8;
+constexpr size_t kSmallClasses = 15 * kClassesPerDoubling;  // Below 16 KiB.
 constexpr size_t kLargestRequest = size_t{1} << 56;
 
 /// Lies just before the memory that is handed out.
@@ -30,13 +36,11 @@ struct Header {
 
 constexpr hg_allocator kScratchOwner{nullptr, [](void* /*user*/, void* /*memory*/) {}, nullptr};
 
-/// Large buffers ask for huge pages, which spare streaming kernels most of their TLB misses.
 void* from_system(size_t bytes) {
-  constexpr size_t kHugePage = size_t{1} << 21;
   void* memory = nullptr;
   if (posix_memalign(&memory, bytes >= kHugePage ? kHugePage : kAlignment, bytes) != 0)
     return nullptr;
-  if (bytes >= kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
+  internal::ask_for_huge_pages(memory, bytes);
   return memory;
 }
 
@@ -44,14 +48,17 @@ class Cache {
  public:
   static Cache& instance() {
     // Never destroyed, since static tensors may be released after it would be.
-    static Cache& cache = *new Cache;
+    static_assert(std::is_trivially_destructible_v<Cache>);
+    static Cache cache;
     return cache;
   }
 
   Header* take(size_t size_class, size_t bytes) {
     const std::lock_guard lock(mutex_);
     // A buffer of up to four times the size is still better than one more buffer.
-    for (size_t larger = size_class; larger <= size_class + 2 * kClassesPerDoubling; ++larger) {
+    // Small ones are not lent so, as they would clog the threads' caches.
+    const size_t reach = size_class < kSmallClasses ? 0 : 2 * kClassesPerDoubling;
+    for (size_t larger = size_class; larger <= size_class + reach; ++larger) {
       if (Header* found = free_[larger]) {
         free_[larger] = found->next_free;
         cached_ -= found->bytes;
@@ -79,9 +86,11 @@ class Cache {
   void set_allocator(const hg_allocator& allocator) {
     const std::lock_guard lock(mutex_);
     callers_ = allocator;
+    has_callers_ = allocator.allocate != nullptr;
   }
 
   hg_allocator callers_allocator() {
+    if (!has_callers_) return {};
     const std::lock_guard lock(mutex_);
     return callers_;
   }
@@ -117,16 +126,61 @@ class Cache {
   std::mutex mutex_;
   std::array<Header*, 64 * kClassesPerDoubling> free_{};
   hg_allocator callers_{};
+  std::atomic<bool> has_callers_{false};
   size_t used_ = 0;
   size_t peak_ = 0;
   size_t cached_ = 0;
 };
 
+/// A few small buffers of each size, which a thread reuses with no lock.
+class ThreadCache {
+ public:
+  ThreadCache() = default;
+  ThreadCache(const ThreadCache&) = delete;
+  ThreadCache& operator=(const ThreadCache&) = delete;
+  ~ThreadCache() { clear(); }
+
+  Header* take(size_t size_class) {
+    Header* found = size_class < free_.size() ? free_[size_class] : nullptr;
+    if (found == nullptr) return nullptr;
+    free_[size_class] = found->next_free;
+    bytes_ -= found->bytes;
+    return found;
+  }
+
+  bool keep(Header* header) {
+    if (header->size_class >= free_.size() || bytes_ + header->bytes > kMostBytes) return false;
+    bytes_ += header->bytes;
+    header->next_free = std::exchange(free_[header->size_class], header);
+    return true;
+  }
+
+  void clear() {
+    for (size_t size_class = 0; size_class < free_.size(); ++size_class) {
+      while (Header* header = take(size_class)) Cache::instance().give_back(header);
+    }
+  }
+
+ private:
+  static constexpr size_t kMostBytes = size_t{1} << 18;
+
+  std::array<Header*, kSmallClasses> free_{};
+  size_t bytes_ = 0;
+};
+
+void to_cache(Header* header) {
+  auto* own = internal::per_thread<ThreadCache>();
+  if (own == nullptr || !own->keep(header)) Cache::instance().give_back(header);
+}
+
 Header* from_cache(size_t bytes) {
   const size_t doubling = std::max<size_t>(std::bit_width(bytes), 11);
-  const size_t step = (size_t{1} << (doubling - 1)) / kClassesPerDoubling;
-  const size_t steps = (bytes + step - 1) / step;
-  return Cache::instance().take((doubling - 1) * kClassesPerDoubling + steps, steps * step);
+  const size_t step_bits = doubling - std::bit_width(kClassesPerDoubling);
+  const size_t steps = ((bytes - 1) >> step_bits) + 1;
+  const size_t size_class = (doubling - 1) * kClassesPerDoubling + steps;
+  auto* own = internal::per_thread<ThreadCache>();
+  Header* found = own == nullptr ? nullptr : own->take(size_class);
+  return found != nullptr ? found : Cache::instance().take(size_class, steps << step_bits);
 }
 
 Header* from_anywhere(size_t bytes, internal::Scratch* scratch) {
@@ -160,19 +214,34 @@ void* internal::allocate(size_t bytes, Scratch* scratch) noexcept {
   return header == nullptr ? nullptr : reinterpret_cast<char*>(header) + kAlignment;
 }
 
+void* internal::allocate_or_refuse(std::string_view op, std::string_view what, size_t bytes) {
+  if (void* memory = allocate(bytes)) return memory;
+  fail(op, what, "there is no memory for " + std::to_string(bytes) + " bytes",
+       ErrorKind::OutOfMemory);
+}
+
 void internal::release(void* memory) noexcept {
   if (memory == nullptr) return;
   if (const ExactAllocator* exact = exact_allocator; exact != nullptr && exact->release(memory))
     return;
   auto* header = reinterpret_cast<Header*>(static_cast<char*>(memory) - kAlignment);
-  if (header->owner.release == nullptr) return Cache::instance().give_back(header);
+  if (header->owner.release == nullptr) return to_cache(header);
   header->owner.release(header->owner.user, header);
+}
+
+void internal::ask_for_huge_pages(void* memory, size_t bytes) {
+  if (std::align(kHugePage, kHugePage, memory, bytes) != nullptr)
+    madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
 void internal::set_allocator(const hg_allocator* allocator) {
   Cache::instance().set_allocator(allocator == nullptr ? hg_allocator{} : *allocator);
 }
 
-void release_cached_memory() { Cache::instance().release_all(); }
+void release_cached_memory() {
+  internal::forget_prepared_calls();
+  if (auto* own = internal::per_thread<ThreadCache>()) own->clear();
+  Cache::instance().release_all();
+}
 
 }  // namespace halograd

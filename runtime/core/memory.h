@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <string_view>
 
 #include "halograd/halograd.h"
 
@@ -20,6 +21,8 @@ Scratch*& active_scratch();
 
 /// From `scratch` while that lasts. Null if there is no memory.
 void* allocate(size_t bytes, Scratch* scratch = active_scratch()) noexcept;
+/// Throws instead. `what` is the op's argument in the message.
+void* allocate_or_refuse(std::string_view op, std::string_view what, size_t bytes);
 void release(void* memory) noexcept;
 
 /// For the search for faults: it gets all requests, with no header and no padding.
@@ -28,6 +31,9 @@ struct ExactAllocator {
   bool (*release)(void* memory);  ///< False for memory that is not its own.
 };
 inline std::atomic<const ExactAllocator*> exact_allocator{nullptr};
+
+/// They spare streaming kernels most of their TLB misses.
+void ask_for_huge_pages(void* memory, size_t bytes);
 
 /// Null restores the cache.
 void set_allocator(const hg_allocator* allocator);

@@ -1,15 +1,11 @@
-// Fits tensors of any rank, strides and dtype to one of a step's few kernels.
+// Plans one step, for tensors of any rank, strides, dtype and size.
 #pragma once
 
-#include <vector>
-
-#include "runtime/core/bound_call.h"
+#include "runtime/core/geometry.h"
 
 namespace halograd::internal {
 
-/// Runs one step for one entry of a call. `tensors` is by slot, and must be defined and of the
-/// slot's full shape wherever the step reads or writes.
-void run_step(const BoundCall& call, const Binding& entry, const Step& step,
-              const Tensors& tensors);
+/// The geometry must have placed all that the step reads or writes.
+void plan_step(Plan& plan, const Geometry& geometry, const Step& step);
 
 }  // namespace halograd::internal

@@ -1,11 +1,15 @@
 #include "runtime/core/registry.h"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <numeric>
 
 #include "halograd/internal/serialize.h"
+#include "runtime/core/bound_call.h"
 #include "runtime/core/errors.h"
 #include "runtime/core/isa.h"
 
@@ -13,6 +17,10 @@ namespace halograd::internal {
 namespace {
 
 using OpsByName = std::map<std::string, LoadedOp, std::less<>>;
+
+constexpr std::string_view kLibraryPrefix = "halograd::";
+
+std::atomic<uint64_t> packs_added{0};
 
 OpsByName read_pack(const hg_pack_index& pack) {
   check_pack_format(pack.name, pack.format);
@@ -26,7 +34,7 @@ OpsByName read_pack(const hg_pack_index& pack) {
     Reader(bytes).read(descriptors);
     for (OpDescriptor& descriptor : descriptors) {
       const std::string name = descriptor.name;
-      if (!ops.emplace(name, LoadedOp{std::move(descriptor), file, pack.name}).second) {
+      if (!ops.try_emplace(name, std::move(descriptor), file, pack).second) {
         fail("pack", pack.name, "defines the op " + name + " twice");
       }
     }
@@ -52,33 +60,57 @@ class Registry {
   auto with_ops(Use use) {
     const std::lock_guard lock(mutex_);
     for (; !pending_.empty(); pending_.erase(pending_.begin())) add(*pending_.front());
-    return use(ops_);
+    return use(*this);
   }
 
   /// Only inside with_ops(). Adding a pack again changes nothing.
   const std::vector<const LoadedOp*>& add(const hg_pack_index& pack) {
     if (const auto known = packs_.find(&pack); known != packs_.end()) return known->second;
     OpsByName added = read_pack(pack);
+    OpsByName& peers = pack.is_library != 0 ? library : users;
     std::vector<const LoadedOp*> own;
-    for (auto& [name, op] : added) {
-      op.serial = ++last_serial_;
-      if (ops_.contains(name)) {
+    for (const auto& [name, op] : added) {
+      if (peers.contains(name)) {
         fail("pack", pack.name,
-             "defines the op " + name + ", which " + ops_.at(name).pack + " has already");
+             "defines the op " + name + ", which " + peers.at(name).pack + " has already");
       }
       own.push_back(&op);
     }
-    ops_.merge(added);
-    return packs_[&pack] = own;
+    const std::vector<const LoadedOp*>& kept = packs_[&pack] = std::move(own);
+    peers.merge(added);
+    ++packs_added;
+    return kept;
   }
 
+  OpsByName library;
+  OpsByName users;
+
  private:
+  Registry() {
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
   std::mutex mutex_;
   std::vector<const hg_pack_index*> pending_;
   std::map<const hg_pack_index*, std::vector<const LoadedOp*>> packs_;
-  OpsByName ops_;
-  uint64_t last_serial_ = 0;
 };
+
+const LoadedOp& find(std::string_view name, bool library_first) {
+  return *Registry::instance().with_ops([&](const Registry& registry) {
+    std::array tiers{&registry.users, &registry.library};
+    if (library_first) std::swap(tiers[0], tiers[1]);
+    for (const OpsByName* ops : tiers) {
+      if (const auto found = ops->find(name); found != ops->end()) return &found->second;
+    }
+    std::vector<std::string> names;
+    for (const OpsByName* ops : tiers) {
+      for (const auto& [known, op] : *ops) names.push_back(known);
+    }
+    throw Error(ErrorKind::InvalidArgument,
+                "there is no op named '" + std::string(name) + "'" + suggestions(name, names));
+  });
+}
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -95,6 +127,25 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
+
+Serial::Serial()
+    : number([] {
+        static std::atomic<uint64_t> count{0};
+        return ++count;
+      }()) {}
+
+LoadedOp::LoadedOp(OpDescriptor descriptor, const hg_op_file* kernels, const hg_pack_index& index)
+    : OpDescriptor(std::move(descriptor)),
+      file(kernels),
+      pack(index.name),
+      in_library(index.is_library != 0),
+      output_count(variants[0].slots_of(Role::Output).size()),
+      takes_masks(std::ranges::any_of(variants[0].axes,
+                                      [](const AxisInfo& axis) { return axis.pickers > 0; })) {
+  for (int parameter = 0; parameter < std::ssize(parameters); ++parameter) {
+    items.push_back(is_item(*this, parameter) ? 1 : 0);
+  }
+}
 
 std::string suggestions(std::string_view wanted, const std::vector<std::string>& names) {
   constexpr size_t kMostSuggestions = 3;
@@ -122,24 +173,39 @@ void check_pack_format(std::string_view pack, uint64_t format) {
 }
 
 std::vector<const LoadedOp*> add_pack(const hg_pack_index& pack) {
-  Registry& registry = Registry::instance();
-  return registry.with_ops([&](const OpsByName& /*ops*/) { return registry.add(pack); });
+  return Registry::instance().with_ops([&](Registry& registry) { return registry.add(pack); });
 }
 
 const LoadedOp& find_op(std::string_view name) {
-  return *Registry::instance().with_ops([&](const OpsByName& ops) {
-    if (const auto found = ops.find(name); found != ops.end()) return &found->second;
-    std::vector<std::string> names;
-    for (const auto& [known, op] : ops) names.push_back(known);
-    throw Error(ErrorKind::InvalidArgument,
-                "there is no op named '" + std::string(name) + "'" + suggestions(name, names));
-  });
+  return name.starts_with(kLibraryPrefix) ? find(name.substr(kLibraryPrefix.size()), true)
+                                          : find(name, false);
 }
 
-std::vector<const LoadedOp*> all_ops() {
-  return Registry::instance().with_ops([](const OpsByName& ops) {
+const LoadedOp& find_library_op(std::string_view name) { return find(name, true); }
+
+const LoadedOp& find_callee(const LoadedOp& caller, std::string_view name) {
+  return caller.in_library ? find_library_op(name) : find_op(name);
+}
+
+std::string qualified_name(const LoadedOp& op) {
+  return op.in_library ? std::string(kLibraryPrefix) + op.name : op.name;
+}
+
+std::string unambiguous_name(const LoadedOp& op) {
+  const bool hidden = op.in_library && !find_op(op.name).in_library;
+  return hidden ? qualified_name(op) : op.name;
+}
+
+uint64_t registry_version() { return packs_added; }
+
+std::vector<const LoadedOp*> all_ops(bool with_hidden) {
+  return Registry::instance().with_ops([&](const Registry& registry) {
     std::vector<const LoadedOp*> all;
-    for (const auto& [name, op] : ops) all.push_back(&op);
+    for (const auto& [name, op] : registry.library) {
+      if (with_hidden || !registry.users.contains(name)) all.push_back(&op);
+    }
+    for (const auto& [name, op] : registry.users) all.push_back(&op);
+    std::ranges::stable_sort(all, {}, &LoadedOp::name);
     return all;
   });
 }

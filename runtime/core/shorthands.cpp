@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "runtime/core/errors.h"
-#include "runtime/core/execute.h"
 #include "runtime/core/strided.h"
 
 namespace halograd::internal {
@@ -11,8 +10,7 @@ namespace {
 
 bool is_mask(const Argument& argument) {
   if (argument.tensors.size() != 1 || !argument.tensors[0].defined()) return false;
-  const DType dtype = argument.tensors[0].dtype();
-  return dtype == DType::Bool || dtype == DType::U8;
+  return may_be_mask(argument.tensors[0]);
 }
 
 /// For each dimension of the mask, the positions of its true entries.
@@ -89,30 +87,9 @@ Tensor tensor_of(const Sym& number) {
   return tensor;
 }
 
-bool takes_number(const OpDescriptor& op, size_t parameter) {
-  const int slot = slot_of_parameter(op.variants[0], parameter);
-  if (slot == kNone || op.parameters[parameter].list) return false;
-  const Slot& input = op.variants[0].slots[slot];
-  return input.role == Role::Input && input.type == ValueType::Real &&
-         (input.broadcasts || input.shape.empty());
-}
-
-SpelledOut::SpelledOut(const LoadedOp& op, const Arguments& given) : given_(given) {
-  const auto changed = [&]() -> Arguments& {
-    return changed_ ? *changed_ : changed_.emplace(given);
-  };
-  for (size_t index = 0; index < std::min(given.size(), op.parameters.size()); ++index) {
-    const Argument& argument = given[index];
-    if (op.parameters[index].kind == ParameterKind::Tensor && argument.tensors.empty() &&
-        argument.numbers.size() == 1 && argument.numbers[0].is_constant() &&
-        takes_number(op, index)) {
-      changed()[index].tensors = {tensor_of(argument.numbers[0])};
-    }
-  }
+void spell_out_masks(const LoadedOp& op, Arguments& arguments) {
   for (const AxisInfo& axis : op.variants[0].axes) {
-    if (axis.pickers > 0 && std::any_of(given.begin(), given.end(), is_mask)) {
-      spell_out_masks(op, axis, changed());
-    }
+    if (axis.pickers > 0) spell_out_masks(op, axis, arguments);
   }
 }
 

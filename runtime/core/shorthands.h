@@ -1,8 +1,7 @@
 // Arguments that stand for tensors: numbers, and bool masks among indices.
 #pragma once
 
-#include <optional>
-
+#include "halograd/internal/number_arguments.h"
 #include "halograd/op.h"
 #include "runtime/core/registry.h"
 
@@ -12,20 +11,11 @@ namespace halograd::internal {
 DType dtype_of_number(const Sym& number);
 Tensor tensor_of(const Sym& number);
 
-/// Whether the parameter is a tensor for which a number may stand.
-bool takes_number(const OpDescriptor& op, size_t parameter);
+inline bool may_be_mask(const Tensor& tensor) {
+  return tensor.dtype() == DType::Bool || tensor.dtype() == DType::U8;
+}
 
-/// The arguments of a call, with a tensor beside each number that stands for one, and with the
-/// positions of a mask's true entries in its place.
-class SpelledOut {
- public:
-  SpelledOut(const LoadedOp& op, const Arguments& given);
-
-  operator const Arguments&() const { return changed_ ? *changed_ : given_; }
-
- private:
-  const Arguments& given_;
-  std::optional<Arguments> changed_;
-};
+/// Puts the positions of each mask's true entries in its place.
+void spell_out_masks(const LoadedOp& op, Arguments& arguments);
 
 }  // namespace halograd::internal

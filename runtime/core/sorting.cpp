@@ -1,35 +1,24 @@
 #include "runtime/core/sorting.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "runtime/core/copy.h"
-#include "runtime/core/strided.h"
 #include "runtime/core/thread_pool.h"
 
 namespace halograd::internal {
 namespace {
 
-/// A view of the slot's tensor with its dimensions in the order of their axes, and `last` last.
-Tensor in_lines(const Binding& entry, const Slot& slot, const Tensor& tensor, int last) {
-  std::vector<std::tuple<bool, int, int, int64_t>> dims;
-  const Placement placed = entry.placement(slot);
-  for (size_t dim = 0; dim < placed.size(); ++dim) {
-    int64_t stride = tensor.strides()[dim];
-    for (auto part = placed[dim].rbegin(); part != placed[dim].rend(); ++part) {
-      if (part->axis == kNone) continue;
-      dims.emplace_back(part->axis == last, part->axis, part->index, stride);
-      stride *= entry.extent(*part).integer();
-    }
-  }
-  std::sort(dims.begin(), dims.end());
-  Sizes shape;
-  Sizes strides;
-  for (const auto& [is_last, axis, index, stride] : dims) {
-    shape.push_back(entry.extent({axis, index}).integer());
-    strides.push_back(stride);
-  }
-  return view_of(tensor, shape, strides);
+/// The slot with its dimensions in the order of their axes, and those of `last` last.
+Operand in_lines(const Geometry& geometry, int slot, int last) {
+  Dims dims = geometry.dims_of(axis_bit(last));
+  const Dims outer = geometry.dims_of(geometry.call.variant->slots[slot].axes() & ~axis_bit(last));
+  dims.insert(dims.end(), outer.begin(), outer.end());
+  return geometry.operand(slot, dims);
+}
+
+Operand row_major_temporary(Plan& plan, const Operand& model, DType dtype) {
+  const Sizes& shape = model.layout->shape;
+  return plan.add_temporary(make_layout(dtype, shape, row_major_strides(shape)));
 }
 
 template <class Key>
@@ -50,40 +39,48 @@ void sort_line(const Key* keys, int64_t length, bool descending, int64_t* positi
   for (int64_t at = 0; at < wanted; ++at) positions[at] = entries[at].second;
 }
 
+struct SortLines final : Instruction {
+  void run(const RunState& state) const override {
+    if (keys.layout->dtype == DType::F32) sort_all<float>(state);
+    if (keys.layout->dtype == DType::F64) sort_all<double>(state);
+    if (keys.layout->dtype == DType::I64) sort_all<int64_t>(state);
+  }
+
+  template <class Key>
+  void sort_all(const RunState& state) const {
+    const auto* all = reinterpret_cast<const Key*>(state.at(keys.address));
+    auto* found = reinterpret_cast<int64_t*>(state.at(positions.address));
+    std::fill_n(found, positions.layout->numel, 0);
+    parallel_for(positions.layout->numel / pitch,
+                 keys.layout->numel >= kFewestThreadedElements / 16, [&](int64_t line) {
+                   sort_line(all + line * length, length, descending, found + line * pitch,
+                             std::min(pitch, length));
+                 });
+  }
+
+  Operand keys;
+  Operand positions;
+  int64_t length = 0;
+  int64_t pitch = 0;
+  bool descending = false;
+};
+
 }  // namespace
 
-void run_sort(const BoundCall& call, const Binding& entry, const Step& step,
-              const Tensors& tensors) {
-  const Variant& variant = *call.variant;
-  const Node& node = variant.nodes[step.sorts];
-  const int along = members(node.over)[0];
-  const auto count = [&](int axis) {
-    int64_t points = 1;
-    for (const Sym& extent : entry.extents(axis)) points *= extent.integer();
-    return points;
-  };
-  const Tensor source =
-      in_lines(entry, variant.slots[step.reads[0]], tensors[step.reads[0]], along);
-  const Tensor result =
-      in_lines(entry, variant.slots[step.writes[0]], tensors[step.writes[0]], node.index);
-  const Tensor keys = Tensor::empty(source.shape(), compute_dtype(call.dtype));
-  const Tensor positions = Tensor::zeros(result.shape(), DType::I64);
-  copy_tensor(keys, source);
-
-  const int64_t length = count(along);
-  const int64_t pitch = count(node.index);
-  const bool descending = entry.evaluate(node.args[1]).integer() != 0;
-  const auto sort_all = [&]<class Key>(const Key* all) {
-    parallel_for(positions.numel() / pitch, keys.numel() >= kFewestThreadedElements / 16,
-                 [&](int64_t line) {
-                   sort_line(all + line * length, length, descending,
-                             positions.data<int64_t>() + line * pitch, std::min(pitch, length));
-                 });
-  };
-  if (keys.dtype() == DType::F32) sort_all(keys.data<float>());
-  if (keys.dtype() == DType::F64) sort_all(keys.data<double>());
-  if (keys.dtype() == DType::I64) sort_all(keys.data<int64_t>());
-  copy_tensor(result, positions);
+void plan_sort(Plan& plan, const Geometry& geometry, const Step& step) {
+  const Node& node = geometry.call.variant->nodes[step.sorts];
+  const Operand source = in_lines(geometry, step.reads[0], members(node.over)[0]);
+  const Operand result = in_lines(geometry, step.writes[0], node.index);
+  const Plan::Scope scope(plan);
+  auto sort = std::make_unique<SortLines>();
+  sort->keys = row_major_temporary(plan, source, compute_dtype(geometry.call.dtype));
+  const Operand positions = sort->positions = row_major_temporary(plan, result, DType::I64);
+  sort->length = geometry.size(geometry.dims_of(node.over));
+  sort->pitch = geometry.size(geometry.dims_of(axis_bit(node.index)));
+  sort->descending = geometry.entry.evaluate(node.args[1]).integer() != 0;
+  plan_copy(plan, sort->keys, source);
+  plan.add(std::move(sort));
+  plan_copy(plan, result, positions);
 }
 
 }  // namespace halograd::internal

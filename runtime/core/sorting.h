@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "runtime/core/bound_call.h"
+#include "runtime/core/geometry.h"
 
 namespace halograd::internal {
 
@@ -25,8 +25,7 @@ void sort_leading(std::vector<Entry>& entries, int64_t wanted, const Before& bef
   }
 }
 
-/// Runs a step whose `sorts` is set. `tensors` is by slot.
-void run_sort(const BoundCall& call, const Binding& entry, const Step& step,
-              const Tensors& tensors);
+/// Plans a step whose `sorts` is set.
+void plan_sort(Plan& plan, const Geometry& geometry, const Step& step);
 
 }  // namespace halograd::internal

@@ -1,19 +1,21 @@
 #include "runtime/core/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <cstdlib>
 #include <mutex>
 #include <thread>
 #include <utility>
-#include <vector>
 
 #include "halograd/runtime.h"
+#include "runtime/core/cpu_limits.h"
 #include "runtime/core/memory.h"
 
 namespace halograd {
@@ -28,9 +30,7 @@ int default_thread_count() {
     const long asked = std::strtol(text, nullptr, 10);
     if (asked > 0) return static_cast<int>(std::min<long>(asked, kMostThreads));
   }
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+  return std::min(internal::usable_cpus(), kMostThreads);
 }
 
 std::atomic<int>& wanted_threads() {
@@ -57,11 +57,13 @@ int serial_for(void* context, hg_task task, int first, int count, uint8_t* closu
 /// and data in the same core's cache from op to op, and then helps with the others'.
 class Pool {
  public:
-  /// A child of fork() has none of the threads, so it starts a new pool.
+  /// It is never destroyed, and takes no allocation, which could throw through a kernel. A child of
+  /// fork() has none of the threads, so it starts anew.
   static Pool& instance() {
-    static Pool* pool = [] {
-      pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
-      return new Pool;
+    alignas(Pool) static std::array<std::byte, sizeof(Pool)> room;
+    static Pool* const pool = [] {
+      pthread_atfork(nullptr, nullptr, [] { new (room.data()) Pool; });
+      return new (room.data()) Pool;
     }();
     return *pool;
   }
@@ -73,6 +75,7 @@ class Pool {
     }
     const int threads = start_workers(std::min(wanted_threads().load(), count));
     job_ = {context, task, closure, threads, std::max(1, count / (threads * 16))};
+    std::fegetenv(&job_.environment);
     for (int64_t thread = 0; thread < threads; ++thread) {
       stretches_[thread].next = first + count * thread / threads;
       stretches_[thread].end = first + count * (thread + 1) / threads;
@@ -99,6 +102,8 @@ class Pool {
     uint8_t* closure;
     int threads;
     int chunk;
+    /// The caller's rounding and flushing, or results would depend on which thread takes a task.
+    std::fenv_t environment;
   };
 
   struct alignas(64) Stretch {
@@ -108,13 +113,22 @@ class Pool {
 
   /// Gives the number of threads that can take part, which is fewer if the system refuses some.
   int start_workers(int threads) {
+    if (workers_ + 1 >= threads) return threads;
+    // The host's signals are not for these threads, except the faults of their own.
+    sigset_t blocked;
+    sigset_t before;
+    sigfillset(&blocked);
+    for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGPROF})
+      sigdelset(&blocked, own);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
     try {
       for (; workers_ + 1 < threads; ++workers_) {
         std::thread([this, thread = workers_ + 1] { serve(thread); }).detach();
       }
     } catch (const std::exception&) {
-      return workers_ + 1;
+      threads = workers_ + 1;
     }
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return threads;
   }
 
@@ -148,26 +162,30 @@ class Pool {
       seen = generation_;
       // The caller waits only for helpers that joined, so a slow waker delays nobody.
       ++helpers_;
-      if (open_ && thread < job_.threads) work(thread);
+      if (open_ && thread < job_.threads) {
+        std::fesetenv(&job_.environment);
+        work(thread);
+      }
       --helpers_;
     }
   }
 
   std::atomic<bool> busy_{false};
+  // Idle threads poll this line, so nothing else that a loop writes may lie in it.
+  alignas(64) std::atomic<uint64_t> generation_{0};
   std::atomic<bool> open_{false};
-  std::atomic<uint64_t> generation_{0};
-  std::atomic<int> helpers_{0};
+  alignas(64) std::atomic<int> helpers_{0};
   std::atomic<int> sleepers_{0};
   std::atomic<int> status_{0};
   int workers_ = 0;
   Job job_{};
-  std::vector<Stretch> stretches_{kMostThreads};
   std::mutex mutex_;
   std::condition_variable wake_;
+  std::array<Stretch, kMostThreads> stretches_;
 };
 
 int threaded_for(void* context, hg_task task, int first, int count, uint8_t* closure) {
-  if (count <= 1 || wanted_threads() == 1) return serial_for(context, task, first, count, closure);
+  if (count <= 1) return serial_for(context, task, first, count, closure);
   return Pool::instance().run(context, task, first, count, closure);
 }
 
@@ -203,8 +221,9 @@ internal::KernelContext internal::kernel_context(bool threaded) {
     return allocate(bytes, static_cast<KernelContext*>(context)->scratch);
   };
   const hg_thread_pool* pool = callers_pool;
+  threaded = threaded && !inside_task && (pool != nullptr || wanted_threads() > 1);
   const auto spread = pool == nullptr ? threaded_for : callers_for;
-  return {{allocate_for, release, threaded && !inside_task ? spread : serial_for},
+  return {{allocate_for, release, threaded ? spread : serial_for},
           active_scratch(),
           pool == nullptr ? hg_thread_pool{} : *pool};
 }

@@ -89,7 +89,7 @@ class RuleScope {
   Value result_of(int index, int output) {
     if (!results_.contains(index)) {
       const RuleCall& rule_call = call_.variant->calls[index];
-      const LoadedOp& op = find_op(rule_call.op);
+      const LoadedOp& op = find_callee(call_.op, rule_call.op);
       TraceArguments arguments;
       for (size_t i = 0; i < rule_call.args.size(); ++i) {
         arguments.push_back(resolve(rule_call.args[i], i < op.parameters.size()
@@ -98,7 +98,7 @@ class RuleScope {
       }
       results_[index] = vanishes({.kind = RuleValue::Kind::Result, .index = index}).value_or(false)
                             ? zeros(BoundCall(op, tracer_.specs(arguments)))
-                            : tracer_.call(op.name, std::move(arguments));
+                            : tracer_.call(op, std::move(arguments));
     }
     return results_[index].at(output);
   }

@@ -24,7 +24,10 @@ class Tracer {
   [[nodiscard]] TensorSpec spec(Value value) const { return trace.values[value.id]; }
   [[nodiscard]] SpecArguments specs(const TraceArguments& arguments) const;
 
-  Values call(const std::string& op, TraceArguments arguments);
+  Values call(const LoadedOp& op, TraceArguments arguments);
+  Values call(const std::string& library_op, TraceArguments arguments) {
+    return call(find_library_op(library_op), std::move(arguments));
+  }
   Value permute(Value value, const Sizes& dims);
   Value reshape(Value value, const std::vector<Sym>& shape);
   Value expand(Value value, const std::vector<Sym>& shape);

@@ -1,7 +1,6 @@
 #include "runtime/tape/tape.h"
 
 #include <algorithm>
-#include <map>
 
 #include "halograd/autograd.h"
 #include "runtime/core/errors.h"
@@ -13,52 +12,60 @@ namespace {
 thread_local bool paused = false;
 thread_local bool composite = false;
 
+Tensor add_gradients(const Tensor& a, const Tensor& b) {
+  static const Op add(find_library_op("add"));
+  Tensor sum;
+  add.call({a, b}, &sum, 1);
+  return sum;
+}
+
 /// The backward pass from some outputs to some inputs.
 class Sweep {
  public:
   Sweep(const Tensors& outputs, const Tensors& inputs) {
-    for (std::vector<std::shared_ptr<TapeNode>> pending = nodes_of(outputs); !pending.empty();) {
-      const std::shared_ptr<TapeNode> node = std::move(pending.back());
-      pending.pop_back();
-      if (node == nullptr || !states_.try_emplace(node->sequence, State{node}).second) continue;
-      for (const TapeNode::Edge& edge : node->inputs) pending.push_back(edge.node);
+    find_nodes(outputs);
+    for (const Tensor& input : inputs) {
+      if (State* state = find(input.body().node)) state->is_target = true;
     }
-    for (const std::shared_ptr<TapeNode>& node : nodes_of(inputs)) {
-      if (State* state = find(node)) state->is_target = true;
-    }
-    for (auto& [sequence, state] : states_) {
-      state.grads.resize(state.node->output_count);
+    for (size_t index = states_.size(); index-- > 0;) {
+      State& state = states_[index];
+      state.first_grad = grads_.size();
+      state.first_wanted = wanted_.size();
+      grads_.resize(grads_.size() + state.node->output_count);
       for (const TapeNode::Edge& edge : state.node->inputs) {
         const State* earlier = find(edge.node);
-        state.wanted.push_back(earlier != nullptr &&
-                               (earlier->is_target || earlier->leads_to_target()));
+        state.leads_to_target |= wanted_.push_back(
+            earlier != nullptr && (earlier->is_target || earlier->leads_to_target));
       }
     }
   }
 
-  void add(const std::shared_ptr<TapeNode>& node, int output, const Tensor& gradient) {
-    State* state = find(node);
-    if (state != nullptr) state->grads[output] = add_gradients(state->grads[output], gradient);
+  void add(const std::shared_ptr<TapeNode>& node, int output, Tensor gradient) {
+    const State* state = find(node);
+    if (state == nullptr || !gradient.defined()) return;
+    Tensor& total = grads_[state->first_grad + output];
+    total = total.defined() ? add_gradients(total, gradient) : std::move(gradient);
   }
 
   void run(bool retain) {
-    for (auto entry = states_.rbegin(); entry != states_.rend(); ++entry) {
-      State& state = entry->second;
+    for (const State& state : states_) {
       TapeNode& node = *state.node;
-      const auto defined = [](const Tensor& tensor) { return tensor.defined(); };
-      if (state.leads_to_target() && std::any_of(state.grads.begin(), state.grads.end(), defined)) {
+      const std::span<Tensor> grads(&grads_[state.first_grad], node.output_count);
+      if (state.leads_to_target && std::ranges::any_of(grads, &Tensor::defined)) {
         if (!node.backward) {
           fail(node.name, "its saved tensors",
                "an earlier grad() freed them; pass it retain_graph");
         }
-        const Tensors gradients = node.backward(state.node, state.grads, state.wanted);
+        const std::span<const bool> wanted(&wanted_[state.first_wanted], node.inputs.size());
+        FewTensors gradients(wanted.size());
+        node.backward(state.node, grads, wanted, gradients);
         if (node.holds_tensors && !retain) node.backward = nullptr;
-        for (size_t input = 0; input < gradients.size(); ++input) {
-          if (state.wanted[input])
-            add(node.inputs[input].node, node.inputs[input].output, gradients[input]);
+        for (size_t input = 0; input < wanted.size(); ++input) {
+          if (wanted[input])
+            add(node.inputs[input].node, node.inputs[input].output, std::move(gradients[input]));
         }
       }
-      if (!state.is_target) state.grads.clear();
+      if (!state.is_target) std::ranges::fill(grads, Tensor());
     }
   }
 
@@ -67,33 +74,50 @@ class Sweep {
   /// Undefined if it is zero.
   Tensor gradient(const Tensor& input) {
     const State* state = find(input.body().node);
-    return state == nullptr ? Tensor() : state->grads[input.body().node_output];
+    return state == nullptr ? Tensor() : grads_[state->first_grad + input.body().node_output];
   }
 
  private:
   struct State {
     std::shared_ptr<TapeNode> node;
+    size_t first_grad = 0;
+    size_t first_wanted = 0;
     bool is_target = false;
-    std::vector<bool> wanted;
-    Tensors grads;
-
-    [[nodiscard]] bool leads_to_target() const {
-      return std::find(wanted.begin(), wanted.end(), true) != wanted.end();
-    }
+    bool leads_to_target = false;
   };
 
-  static std::vector<std::shared_ptr<TapeNode>> nodes_of(const Tensors& tensors) {
-    std::vector<std::shared_ptr<TapeNode>> nodes;
-    for (const Tensor& tensor : tensors) nodes.push_back(tensor.body().node);
-    return nodes;
+  /// The latest pending node comes next, so all paths to a node have met by its turn.
+  void find_nodes(const Tensors& outputs) {
+    using Pending = const std::shared_ptr<TapeNode>*;
+    const auto earlier = [](Pending a, Pending b) { return (*a)->sequence < (*b)->sequence; };
+    InlineVector<Pending, 16> pending;
+    const auto visit = [&](const std::shared_ptr<TapeNode>& node) {
+      if (node == nullptr) return;
+      pending.push_back(&node);
+      std::push_heap(pending.begin(), pending.end(), earlier);
+    };
+    for (const Tensor& output : outputs) visit(output.body().node);
+    while (!pending.empty()) {
+      const std::shared_ptr<TapeNode>& node = *pending[0];
+      std::pop_heap(pending.begin(), pending.end(), earlier);
+      pending.pop_back();
+      if (!states_.empty() && states_[states_.size() - 1].node == node) continue;
+      states_.push_back({node});
+      for (const TapeNode::Edge& edge : node->inputs) visit(edge.node);
+    }
   }
 
   State* find(const std::shared_ptr<TapeNode>& node) {
-    const auto found = node == nullptr ? states_.end() : states_.find(node->sequence);
-    return found == states_.end() ? nullptr : &found->second;
+    if (node == nullptr) return nullptr;
+    State* found =
+        std::ranges::lower_bound(states_, node->sequence, std::greater(),
+                                 [](const State& state) { return state.node->sequence; });
+    return found != states_.end() && found->node == node ? found : nullptr;
   }
 
-  std::map<uint64_t, State> states_;
+  InlineVector<State, 8> states_;  ///< The latest first.
+  InlineVector<Tensor, 16> grads_;
+  Flags wanted_;
 };
 
 std::string indexed(const char* name, size_t index) {
@@ -107,7 +131,7 @@ Tensor seed_for(const Tensor& output, const GradOptions& options, size_t index) 
     return Tensor::full(output.shape(), 1, output.dtype());
   }
   const Tensor& seed = options.grad_outputs[index];
-  if (spec_of(seed) != spec_of(output)) {
+  if (seed.dtype() != output.dtype() || seed.shape() != output.shape()) {
     fail("grad", indexed("grad_outputs", index),
          "must be " + spec_of(output).text() + ", not " + spec_of(seed).text());
   }
@@ -116,96 +140,87 @@ Tensor seed_for(const Tensor& output, const GradOptions& options, size_t index) 
 
 /// A gradient may be constant, as that of a sum is. It must still count as a function of `sources`,
 /// so that its own gradient comes out as zeros and not as an error.
-Tensor depending_on(const Tensor& gradient, Tensors sources) {
-  sources.insert(sources.begin(), gradient);
-  const auto pass_on = [](const auto& /*self*/, const Tensors& grads, const auto& /*wanted*/) {
-    return grads;
-  };
-  return attached(gradient, make_node("grad", sources, 1, pass_on));
+Tensor depending_on(const Tensor& gradient, const Tensors& sources) {
+  const auto node =
+      make_node("grad", 1, [](const auto& /*self*/, auto grads, auto /*wanted*/, auto gradients) {
+        gradients[0] = grads[0];
+      });
+  node->add_input(gradient);
+  for (const Tensor& source : sources) node->add_input(source);
+  return attached(gradient, node);
 }
 
 }  // namespace
 
+/// A long chain would overflow the stack if each node released the one before it, and a destructor
+/// may not allocate a list.
 TapeNode::~TapeNode() {
-  // A long chain would overflow the stack if each node released the one before it.
-  thread_local std::vector<Edge>* releasing = nullptr;
-  backward = nullptr;
-  if (releasing != nullptr) {
-    std::move(inputs.begin(), inputs.end(), std::back_inserter(*releasing));
-    return;
+  std::shared_ptr<TapeNode> pending;
+  const auto take_apart = [&](TapeNode& node) {
+    node.backward = nullptr;
+    for (Edge& edge : node.inputs) {
+      std::shared_ptr<TapeNode> earlier = std::move(edge.node);
+      if (earlier.use_count() != 1) continue;
+      earlier->next_to_release = std::move(pending);
+      pending = std::move(earlier);
+    }
+  };
+  take_apart(*this);
+  while (pending != nullptr) {
+    const std::shared_ptr<TapeNode> node = std::move(pending);
+    pending = std::move(node->next_to_release);
+    take_apart(*node);
   }
-  std::vector<Edge> queue = std::move(inputs);
-  releasing = &queue;
-  while (!queue.empty()) {
-    const Edge last = std::move(queue.back());
-    queue.pop_back();
-  }
-  releasing = nullptr;
+}
+
+void TapeNode::add_input(const Tensor& input) {
+  inputs.push_back(input.defined() ? Edge{input.body().node, input.body().node_output} : Edge{});
 }
 
 bool is_recording() { return !paused; }
 bool composite_vjps_forced() { return composite; }
 
-bool is_tracked(const Tensors& tensors) {
-  return is_recording() && std::any_of(tensors.begin(), tensors.end(),
-                                       [](const Tensor& t) { return t.requires_grad(); });
+bool is_tracked(std::span<const Tensor> tensors) {
+  return std::ranges::any_of(tensors, &Tensor::requires_grad) && is_recording();
 }
 
-std::shared_ptr<TapeNode> make_node(std::string name, const Tensors& inputs, size_t output_count,
+std::shared_ptr<TapeNode> make_node(std::string_view name, size_t output_count,
                                     TapeNode::Backward backward) {
   static std::atomic<uint64_t> count{0};
   auto node = std::make_shared<TapeNode>();
-  node->name = std::move(name);
+  node->name = name;
   node->sequence = ++count;
   node->output_count = output_count;
   node->backward = std::move(backward);
-  for (const Tensor& input : inputs) {
-    node->inputs.push_back(input.defined()
-                               ? TapeNode::Edge{input.body().node, input.body().node_output}
-                               : TapeNode::Edge{});
-  }
   return node;
 }
 
 Tensor attached(const Tensor& tensor, std::shared_ptr<TapeNode> node, int output) {
-  TensorBody body = tensor.body();
-  body.node = std::move(node);
-  body.node_output = output;
-  return make_tensor(std::move(body));
+  return view_of(tensor, tensor.body().layout, 0, std::move(node), output);
 }
 
 Tensor record_linear(const char* name, const Tensor& input, Tensor result,
                      std::function<Tensor(const Tensor&)> transposed) {
   if (!is_recording() || !input.requires_grad()) return result;
-  auto backward = [transposed = std::move(transposed)](const auto& /*self*/, const Tensors& grads,
-                                                       const auto& /*wanted*/) {
-    return Tensors{transposed(grads[0])};
+  auto backward = [transposed = std::move(transposed)](const auto& /*self*/, auto grads,
+                                                       auto /*wanted*/, auto gradients) {
+    gradients[0] = transposed(grads[0]);
   };
-  return attached(result, make_node(name, {input}, 1, std::move(backward)));
+  const auto node = make_node(name, 1, std::move(backward));
+  node->add_input(input);
+  return attached(result, node);
 }
 
-void record_refusal(const std::string& op, const Tensors& inputs, Tensors& outputs,
-                    const std::string& why) {
-  const auto node = make_node(op, inputs, outputs.size(), [op, why](const auto&...) -> Tensors {
-    throw Error(ErrorKind::Unsupported, op + ": " + why);
+void record_refusal(std::string_view op, std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                    const char* why) {
+  const auto node = make_node(op, outputs.size(), [op, why](const auto&...) {
+    throw Error(ErrorKind::Unsupported, std::string(op) + ": " + why);
   });
+  for (const Tensor& input : inputs) node->add_input(input);
   for (size_t output = 0; output < outputs.size(); ++output) {
     if (!outputs[output].defined() || !is_floating(outputs[output].dtype())) continue;
     outputs[output] = attached(outputs[output], node, static_cast<int>(output));
   }
-}
-
-Tensors all_tensors(const Arguments& arguments) {
-  Tensors tensors;
-  for (const Argument& argument : arguments) {
-    tensors.insert(tensors.end(), argument.tensors.begin(), argument.tensors.end());
-  }
-  return tensors;
-}
-
-Tensor add_gradients(const Tensor& a, const Tensor& b) {
-  if (!a.defined() || !b.defined()) return a.defined() ? a : b;
-  return Op::find("add")({a, b})[0];
 }
 
 }  // namespace internal
@@ -241,6 +256,7 @@ Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& o
   sweep.run(options.retain_graph || options.create_graph);
 
   Tensors gradients;
+  gradients.reserve(inputs.size());
   for (const Tensor& input : inputs) {
     Tensor gradient = sweep.gradient(input);
     if (!gradient.defined()) gradient = Tensor::zeros(input.shape(), input.dtype());
@@ -253,7 +269,7 @@ Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& o
       gradient = gradient.clone();
     }
     gradients.push_back(options.create_graph ? internal::depending_on(gradient, outputs)
-                                             : gradient);
+                                             : std::move(gradient));
   }
   return gradients;
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/core/bound_call.h"
+#include "runtime/core/prepared_call.h"
 #include "runtime/core/strided.h"
 
 namespace halograd::internal {
@@ -17,28 +17,32 @@ struct TapeNode {
     int output = 0;
   };
   /// From the outputs' gradients to those of the `wanted` inputs. Undefined means zero.
-  using Backward = std::function<Tensors(const std::shared_ptr<TapeNode>& self,
-                                         const Tensors& grads, const std::vector<bool>& wanted)>;
+  using Backward =
+      std::function<void(const std::shared_ptr<TapeNode>& self, std::span<const Tensor> grads,
+                         std::span<const bool> wanted, std::span<Tensor> gradients)>;
 
   TapeNode() = default;
   TapeNode(const TapeNode&) = delete;
   TapeNode& operator=(const TapeNode&) = delete;
   ~TapeNode();
 
-  std::string name;
+  void add_input(const Tensor& input);
+
+  std::string_view name;  ///< A literal, or an op's.
   uint64_t sequence = 0;  ///< Greater than that of all its inputs.
-  std::vector<Edge> inputs;
+  InlineVector<Edge, 4> inputs;
   size_t output_count = 1;
   Backward backward;
   bool holds_tensors = false;  ///< Then grad() drops `backward` after use.
+  std::shared_ptr<TapeNode> next_to_release;
 };
 
 bool is_recording();
 bool composite_vjps_forced();
 /// Whether the tape is recording and follows one of `tensors`.
-bool is_tracked(const Tensors& tensors);
+bool is_tracked(std::span<const Tensor> tensors);
 
-std::shared_ptr<TapeNode> make_node(std::string name, const Tensors& inputs, size_t output_count,
+std::shared_ptr<TapeNode> make_node(std::string_view name, size_t output_count,
                                     TapeNode::Backward backward);
 /// A view of `tensor` that the tape knows as an output of `node`.
 Tensor attached(const Tensor& tensor, std::shared_ptr<TapeNode> node, int output = 0);
@@ -47,16 +51,22 @@ Tensor attached(const Tensor& tensor, std::shared_ptr<TapeNode> node, int output
 Tensor record_linear(const char* name, const Tensor& input, Tensor result,
                      std::function<Tensor(const Tensor&)> transposed);
 /// Gives `outputs` a node whose backward is the op's VJP.
-void record_op(const BoundCall& call, const Arguments& arguments, Tensors& outputs);
+void record_op(PreparedCall& prepared, const Request& request, std::span<Tensor> outputs);
 /// Makes differentiating `outputs` with respect to `inputs` an error that says `why`.
-void record_refusal(const std::string& op, const Tensors& inputs, Tensors& outputs,
-                    const std::string& why);
+void record_refusal(std::string_view op, std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                    const char* why);
 
-/// The VJP by kernels, or by the composite rule where the result must be differentiable again.
-Slots run_vjp(const BoundCall& call, const Arguments& arguments, const Tensors& outputs,
-              const Tensors& cotangents, const SlotFlags& wanted);
+/// The VJP by kernels, or by the composite rule where the result must be differentiable again. The
+/// spans are as kernel_vjp()'s.
+void run_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
+             std::span<const Tensor> cotangents, std::span<const bool> wanted,
+             std::span<Tensor> gradients);
 
-Tensors all_tensors(const Arguments& arguments);
-Tensor add_gradients(const Tensor& a, const Tensor& b);
+/// The request's tensors, and then all of `more`.
+Tensors tensors_of(const Request& request,
+                   std::initializer_list<std::span<const Tensor>> more = {});
+/// The request's arguments as a trace takes them, with a tensor for each number that stands for
+/// one.
+Slots input_slots(const Request& request);
 
 }  // namespace halograd::internal

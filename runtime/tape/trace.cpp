@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "runtime/core/errors.h"
-#include "runtime/core/frame.h"
 #include "runtime/core/shorthands.h"
 #include "runtime/core/strided.h"
 #include "runtime/tape/composite.h"
@@ -97,12 +96,12 @@ SpecArguments Tracer::specs(const TraceArguments& arguments) const {
   return map_tensors<TensorSpec>(arguments, [&](Value value) { return spec(value); });
 }
 
-Values Tracer::call(const std::string& op, TraceArguments arguments) {
-  const BoundCall bound(find_op(op), specs(arguments));
+Values Tracer::call(const LoadedOp& op, TraceArguments arguments) {
+  const BoundCall bound(op, specs(arguments));
   Values results;
   for (const std::optional<TensorSpec>& output : bound.outputs)
     results.push_back(output ? input(*output) : Value{});
-  trace.calls.push_back({op, std::move(arguments), results});
+  trace.calls.push_back({unambiguous_name(op), std::move(arguments), results});
   return results;
 }
 

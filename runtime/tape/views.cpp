@@ -48,7 +48,7 @@ Tensor Tensor::with_grad() const {
     fail("with_grad", "self", std::string("there is no derivative in ") + dtype_name(dtype()),
          ErrorKind::Unsupported);
   }
-  return internal::attached(*this, internal::make_node("with_grad", {}, 1, nullptr));
+  return internal::attached(*this, internal::make_node("with_grad", 1, nullptr));
 }
 
 Tensor Tensor::permute(const Sizes& dims) const {
@@ -77,16 +77,19 @@ Tensor Tensor::transpose(int64_t dim0, int64_t dim1) const {
 
 Tensor Tensor::expand(const Sizes& new_shape) const {
   internal::checked_numel("expand", new_shape);
-  const std::optional<Sizes> new_strides = internal::expanded_strides(*this, new_shape);
+  const std::optional<Sizes> new_strides =
+      internal::expanded_strides(internal::layout_of(*this), new_shape);
   if (!new_strides)
     fail("expand", "shape",
          shape_text(shape()) + " does not broadcast to " + shape_text(new_shape));
   const Sizes dims = internal::repeated_dims(shape(), new_shape);
-  return record_linear("expand", *this, view_of(*this, new_shape, *new_strides),
-                       [dims, own = shape()](const Tensor& gradient) {
-                         return dims.empty() ? gradient
-                                             : Op::find("sum")({gradient, dims})[0].reshape(own);
-                       });
+  return record_linear(
+      "expand", *this, view_of(*this, new_shape, *new_strides),
+      [dims, own = shape()](const Tensor& gradient) {
+        return dims.empty()
+                   ? gradient
+                   : Op(internal::find_library_op("sum"))({gradient, dims})[0].reshape(own);
+      });
 }
 
 Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length) const {
@@ -109,7 +112,8 @@ Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length) const {
 
 Tensor Tensor::reshape(const Sizes& new_shape) const {
   const Sizes resolved = resolved_shape(*this, new_shape);
-  const std::optional<Sizes> new_strides = internal::reshaped_strides(*this, resolved);
+  const std::optional<Sizes> new_strides =
+      internal::reshaped_strides(internal::layout_of(*this), resolved);
   if (!new_strides) return contiguous().reshape(resolved);
   return record_linear("reshape", *this, view_of(*this, resolved, *new_strides),
                        [own = shape()](const Tensor& gradient) { return gradient.reshape(own); });
@@ -135,20 +139,20 @@ Tensor Tensor::clone() const {
 }
 
 void Tensor::copy_from(const Tensor& source) const {
-  if (internal::is_tracked({*this, source})) {
+  if (internal::is_tracked(std::array{*this, source})) {
     fail("copy_from", requires_grad() ? "self" : "source",
          "requires a gradient, but the tape cannot follow a write; use NoGrad or detach()",
          ErrorKind::Unsupported);
   }
   if (internal::repeats_elements(*this))
     fail("copy_from", "self", "is written, but repeats elements");
-  if (!internal::expanded_strides(source, shape())) {
+  if (!internal::expanded_strides(internal::layout_of(source), shape())) {
     fail("copy_from", "source",
          shape_text(source.shape()) + " does not broadcast to " + shape_text(shape()));
   }
   const Tensor apart = internal::may_overlap(*this, source) ? source.clone() : source;
   internal::copy_tensor(*this, apart.expand(shape()));
-  if (body().storage != nullptr) ++body().storage->version;
+  ++body().storage().version;
 }
 
 }  // namespace halograd

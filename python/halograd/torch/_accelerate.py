@@ -27,6 +27,7 @@ _COMPUTES_NOTHING = re.compile(
 )
 # Metadata, profiling and communication.
 _OTHER_BUSINESS = {"prim", "profiler", "c10d", "_c10d_functional"}
+_PLAIN = (torch.Tensor,)
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
@@ -91,7 +92,7 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
     ) -> Any:
         route = _routes.get(func) or _routes.setdefault(func, _Route(func))
         if route.server is not None:
-            if any(kind is not torch.Tensor for kind in types):
+            if types and types != _PLAIN:
                 return self.pass_on(route, args, kwargs or {}, "it has a tensor subclass")
             if torch._C._len_torch_dispatch_stack() and _is_tracing():
                 return self.pass_on(route, args, kwargs or {}, "it is being traced")
@@ -100,17 +101,6 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
     def serve(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         try:
             result = route.server.run(args, kwargs, False)
-        except NotImplementedError as error:
-            reason = str(error)
-        else:
-            self.stats.served[route.name] += 1
-            return result
-        return self.pass_on(route, args, kwargs, reason)
-
-    def serve_factory(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        try:
-            result, value = route.server.allocate(args, kwargs)
-            _library.fill().run((result, value), {}, False)
         except NotImplementedError as error:
             reason = str(error)
         else:
@@ -164,7 +154,7 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
 
 _HANDLERS: dict[type, _Handler] = {
     Overload: _Mode.serve,
-    Factory: _Mode.serve_factory,
+    Factory: _Mode.serve,
     Foreach: _Mode.serve_loop,
 }
 _routes: dict[Any, _Route] = {}

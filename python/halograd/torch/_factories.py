@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from halograd.torch._overload import is_ordinary_allocation
+from halograd.torch._overload import Overload, is_ordinary_allocation
 
 _aten = torch.ops.aten
 
@@ -27,11 +27,15 @@ KEYS = (*_RECIPES, "zeros.out", "ones.out", "full.out")
 
 
 class Factory:
-    def __init__(self, schema: Any) -> None:
-        self.schema = schema
+    def __init__(self, schema: Any, fill: Overload) -> None:
+        self.schema, self.fill = schema, fill
         self._name = schema.name.partition("::")[2]
         self._allocate, self._value = _RECIPES[self._name]
         self._names = [argument.name for argument in schema.arguments]
+
+    def run(self, args: Sequence[Any], kwargs: Mapping[str, Any], counts_writes: bool) -> Any:
+        """As Overload.run()."""
+        return self.fill.run(self.allocate(args, kwargs), {}, counts_writes)
 
     def allocate(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[torch.Tensor, Any]:
         """The result, not yet filled, and its value."""

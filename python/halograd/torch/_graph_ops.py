@@ -43,7 +43,7 @@ def _encoded(value: Any, tensors: list[torch.Tensor], sizes: list[Any]) -> Any:
     if isinstance(value, Layout):
         return {"layout": value.name}
     if isinstance(value, Op):
-        return {"op": value.name}
+        return {"op": value.qualified_name}
     if isinstance(value, complex):
         raise NotImplementedError("halograd takes no complex numbers")
     return bool(value) if isinstance(value, torch.SymBool) else float(value)
@@ -144,7 +144,7 @@ def describe(func: Any, args: Sequence[Any]) -> str:
     """As in "halograd.relu" or "halograd.relu (vjp)"."""
     if func is TRUE_POSITIONS:
         return str(func.overloadpacket)
-    name = f"halograd.{_parse(args[0])[0]['op']}"
+    name = f"halograd.{_parse(args[0])[0]['op'].rpartition('::')[2]}"
     return name if func is CALL else f"{name} ({func._opname[1:]})"
 
 
@@ -154,7 +154,8 @@ def call(request: Call) -> list[Any]:
 
 
 def call_by_name(name: str, *arguments: Any) -> Any:
-    op = find_op(name)
+    """Calls an op of the library's."""
+    op = find_op(f"halograd::{name}")
     return call(Call(op, [*arguments, *[None] * (len(op.parameters) - len(arguments))]))[0]
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from halograd import _native
+from halograd import _memory, _native
+from halograd.torch._storages import Storages
 
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(f"halograd needs PyTorch 2.10 or newer, not {torch.__version__}")
@@ -28,7 +29,9 @@ def resize(out: torch.Tensor, shape: Sequence[Any], strides: Sequence[Any]) -> N
         out.as_strided_(shape, strides)
 
 
-HOST = _native.TorchHost(torch, resize)
+_storages = Storages()
+_memory.caches.append(_storages.release)
+HOST = _native.TorchHost(torch, resize, _storages.take)
 
 # The lookup goes through the libraries that torch._C has loaded, whichever build those are.
 _parallel_for = ctypes.CDLL(torch._C.__file__).torch_parallel_for

@@ -14,7 +14,7 @@ import torch
 
 from halograd._native import Op
 from halograd.torch import _autograd, _factories, _graph_ops, _schemas, _vmap, _writes
-from halograd.torch._calls import Call
+from halograd.torch._calls import Call, find_op
 from halograd.torch._errors import as_in_aten
 from halograd.torch._factories import Factory
 from halograd.torch._foreach import Foreach, loop_name, match_loop
@@ -27,16 +27,12 @@ Server = Overload | Foreach | Factory
 # By keys such as "add.Tensor": all that torch.ops.halograd has, and those that are ATen's too.
 OVERLOADS: dict[str, Server] = {}
 ATEN: dict[str, Server] = {}
-on_change: list[Callable[[], None]] = []
+on_change: list[Callable[[], None]] = [find_op.cache_clear]
+# Each name's overloads are registered apart, so that a user's op can take the name over.
+_FRAGMENTS: dict[str, Any] = {}
 
 _autograd.register()
 _vmap.register()
-
-
-def fill() -> Overload:
-    found = ATEN["fill_.Scalar"]
-    assert isinstance(found, Overload)
-    return found
 
 
 def _call_overload(
@@ -74,7 +70,7 @@ def _call_factory(
     factory: Factory, ordinary: bool, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     result, value = factory.allocate(args, kwargs)
-    return _call_overload(fill(), ordinary, (result, value), {})
+    return _call_overload(factory.fill, ordinary, (result, value), {})
 
 
 _CALLERS: dict[type, Callable[..., Any]] = {
@@ -98,12 +94,25 @@ def _define(server: Server) -> None:
     if isinstance(server, Overload) and server.is_random:
         dispatch_keys.append("FuncTorchVmapMode")
         tags.append(torch.Tag.nondeterministic_seeded)
-    _graph_ops.LIBRARY.define(str(server.schema).partition("::")[2], tags=tags)
+    name = key.partition(".")[0]
+    if name not in _FRAGMENTS:
+        _FRAGMENTS[name] = torch.library.Library("halograd", "FRAGMENT")
+    _FRAGMENTS[name].define(str(server.schema).partition("::")[2], tags=tags)
     for dispatch_key in dispatch_keys:
-        _graph_ops.LIBRARY.impl(key, kernel, dispatch_key, with_keyset=True)
+        _FRAGMENTS[name].impl(key, kernel, dispatch_key, with_keyset=True)
     OVERLOADS[key] = server
     if server.schema.name.startswith("aten::"):
-        ATEN[key] = server
+        ATEN.setdefault(key, server)
+
+
+def _give_up(name: str) -> None:
+    """Frees a name in torch.ops.halograd. accelerate() goes on using what had it."""
+    keys = [key for key in OVERLOADS if key.partition(".")[0] == name]
+    servers = [getattr(OVERLOADS[key], "single", OVERLOADS[key]) for key in keys]
+    if keys and all(isinstance(s, Factory) or s.op.in_library for s in servers):
+        _FRAGMENTS.pop(name)._destroy()
+        for key in keys:
+            del OVERLOADS[key]
 
 
 def _define_loops(overloads: Sequence[Overload]) -> None:
@@ -122,6 +131,19 @@ def _define_loops(overloads: Sequence[Overload]) -> None:
 
 
 def register(ops: Sequence[Op]) -> None:
+    if library := [op for op in ops if op.in_library]:
+        _register(library)
+        _define_factories()
+    own = [op for op in ops if not op.in_library]
+    for op in own:
+        _give_up(op.name)
+        _give_up(f"{op.name}_")
+    _register(own)
+    for notify in on_change:
+        notify()
+
+
+def _register(ops: Sequence[Op]) -> None:
     claimed = {op: list(_schemas.claimed_overloads(op)) for op in ops}
     namesakes = {op: list(_schemas.namesake_overloads(op)) for op in ops}
     # A claim goes before a namesake.
@@ -132,10 +154,11 @@ def register(ops: Sequence[Op]) -> None:
     for op in ops:
         if not namesakes[op]:
             _define(_schemas.own_overload(op))
-    if "fill_.Scalar" in ATEN:
+
+
+def _define_factories() -> None:
+    if isinstance(fill := ATEN.get("fill_.Scalar"), Overload):
         for key in _factories.KEYS:
             for schema in _schemas.aten_schemas(key.partition(".")[0]):
                 if _schemas.key_of(schema) == key:
-                    _define(Factory(schema))
-    for notify in on_change:
-        notify()
+                    _define(Factory(schema, fill))

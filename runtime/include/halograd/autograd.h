@@ -19,6 +19,8 @@ struct GradOptions {
 /// The gradient of `outputs` with respect to each of `inputs`.
 HG_API Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& options = {});
 
+namespace internal {
+
 /// Sets one of this thread's switches for as long as it lives.
 class HG_API ScopedSwitch {
  public:
@@ -34,14 +36,16 @@ class HG_API ScopedSwitch {
   bool before_;
 };
 
+}  // namespace internal
+
 /// Nothing is recorded.
-class HG_API NoGrad : public ScopedSwitch {
+class HG_API NoGrad : public internal::ScopedSwitch {
  public:
   explicit NoGrad(bool enabled = true);
 };
 
 /// Every op that has a composite VJP uses it instead of its kernels.
-class HG_API UseCompositeVjps : public ScopedSwitch {
+class HG_API UseCompositeVjps : public internal::ScopedSwitch {
  public:
   explicit UseCompositeVjps(bool enabled = true);
 };

@@ -13,6 +13,10 @@ extern "C" {
 #define HG_EXPORT __attribute__((visibility("default")))
 #define HG_MAX_RANK 64
 
+/* Of the library that is running, such as "0.1.0". */
+HG_EXPORT const char* hg_version(void);
+
+/* Later releases may add codes. All but HG_OK are failures. */
 typedef enum hg_status {
   HG_OK = 0,
   HG_INVALID_ARGUMENT = 1,
@@ -127,7 +131,8 @@ static inline hg_argument hg_optional_dtype(const hg_dtype* dtype) {
 
 typedef struct hg_op hg_op;
 
-/* The handle stays valid until the process ends. */
+/* The handle stays valid until the process ends. A user's op hides the library's of the same name,
+ * which "halograd::name" still finds. */
 HG_EXPORT hg_status hg_find_op(const char* name, const hg_op** op);
 /* Registers the ops of a pack that halograd_add_ops built. A pack is native code. */
 HG_EXPORT hg_status hg_load_pack(const char* path);
@@ -136,6 +141,7 @@ HG_EXPORT size_t hg_output_count(const hg_op* op);
 
 /* An output as the op would lay it out. `ndim` is -1 if it is masked off. */
 typedef struct hg_layout {
+  hg_device device;
   hg_dtype dtype;
   int32_t ndim;
   int64_t shape[HG_MAX_RANK];
@@ -176,6 +182,7 @@ HG_EXPORT hg_status hg_jvp(const hg_op* op, const hg_argument* arguments, const 
                            size_t argument_count, const hg_slot* outputs,
                            const hg_slot* output_tangents, size_t output_count);
 
+HG_EXPORT int hg_thread_count(void);
 HG_EXPORT hg_status hg_set_thread_count(int count);
 
 typedef struct hg_thread_pool {
@@ -194,9 +201,12 @@ typedef struct hg_allocator {
   void* user;
 } hg_allocator;
 
-/* Takes all further tensors and scratch of this process from the caller, on any thread. A buffer
- * goes back to the allocator that it came from. NULL restores halograd's own. */
+/* Takes all further CPU tensors and scratch of this process from the caller, on any thread. A
+ * buffer goes back to the allocator that it came from. NULL restores halograd's own. */
 HG_EXPORT hg_status hg_set_allocator(const hg_allocator* allocator);
+
+/* Returns to the system the buffers that are kept for reuse. */
+HG_EXPORT void hg_release_cached_memory(void);
 
 /* Lends memory for the temporaries of this thread's C calls. What does not fit is allocated. */
 HG_EXPORT hg_status hg_set_scratch(void* memory, size_t bytes);

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "halograd/internal/argument_view.h"
 #include "halograd/sym.h"
 #include "halograd/tensor.h"
 
@@ -14,6 +15,19 @@ namespace halograd {
 namespace internal {
 struct LoadedOp;
 }  // namespace internal
+
+/// A parameter of a typed function, as in `mul(x, 0.5)`. It points to its tensor, so do not keep
+/// it.
+struct TensorOrNumber : internal::ArgumentView {
+  TensorOrNumber() = default;
+  TensorOrNumber(const Tensor& tensor) : ArgumentView(tensor) {}
+  template <std::integral T>
+  TensorOrNumber(T number)
+      : ArgumentView(
+            static_cast<std::conditional_t<std::same_as<T, bool>, bool, int64_t>>(number)) {}
+  template <std::floating_point T>
+  TensorOrNumber(T number) : ArgumentView(static_cast<double>(number)) {}
+};
 
 /// One argument of an op, with T standing for its tensors.
 template <class T>
@@ -80,7 +94,8 @@ struct HG_API Trace {
 
 class HG_API Op {
  public:
-  /// The error for an unknown name suggests similar ones.
+  /// A user's op hides the library's of the same name, which "halograd::name" still finds. The
+  /// error for an unknown name suggests similar ones.
   static Op find(std::string_view name);
   /// Sorted by name.
   static std::vector<Op> all();
@@ -119,6 +134,8 @@ class HG_API Op {
   /// Internal.
   explicit Op(const internal::LoadedOp& loaded) : loaded_(&loaded) {}
   [[nodiscard]] const internal::LoadedOp& loaded() const { return *loaded_; }
+  void call(std::initializer_list<internal::ArgumentView> arguments, Tensor* outputs,
+            size_t output_count) const;
 
  private:
   const internal::LoadedOp* loaded_;

@@ -89,9 +89,13 @@ class HG_API Tensor {
 
   /// Internal.
   explicit Tensor(std::shared_ptr<const internal::TensorBody> body) : body_(std::move(body)) {}
-  [[nodiscard]] const internal::TensorBody& body() const;
+  [[nodiscard]] const internal::TensorBody& body() const {
+    if (body_ == nullptr) refuse_undefined();
+    return *body_;
+  }
 
  private:
+  [[noreturn]] static void refuse_undefined();
   void expect_dtype(DType wanted) const;
 
   std::shared_ptr<const internal::TensorBody> body_;

@@ -33,6 +33,7 @@ typedef struct hg_pack_index {
   const char* name;
   size_t file_count;
   const hg_op_file* const* files; /* Each points to HG_ISA_COUNT entries. */
+  uint32_t is_library;            /* Its ops give way to those of the same name in other packs. */
 } hg_pack_index;
 
 /* The last bytes of a loadable pack. They are checked first, as a damaged library crashes dlopen.

@@ -1,0 +1,150 @@
+#include "runtime/api/calls.h"
+
+#include "halograd/autograd.h"
+#include "runtime/core/deliveries.h"
+#include "runtime/core/errors.h"
+#include "runtime/core/execute.h"
+#include "runtime/tape/composite.h"
+#include "runtime/tape/tape.h"
+
+namespace halograd::internal {
+namespace {
+
+std::shared_ptr<const Trace> forward_trace(PreparedCall& prepared) {
+  return prepared.remembered(registry_version(), [&] { return trace_forward(prepared.call); });
+}
+
+void run_composite(PreparedCall& prepared, const Request& request, std::span<Tensor> outputs) {
+  const Slots results = forward_trace(prepared)->run(input_slots(request), {}, {});
+  for (size_t output = 0; output < outputs.size(); ++output) outputs[output] = results[output][0];
+}
+
+/// A parameter may be updated between steps, but what was computed from one may not.
+void refuse_tracked_states(const PreparedCall& prepared, const Request& request) {
+  for (size_t index = 0; index < request.tensors.size(); ++index) {
+    const PreparedCall::Place& place = prepared.places[index];
+    const std::shared_ptr<TapeNode>& node = request.tensors[index]->body().node;
+    if (!place.written || node == nullptr || node->inputs.empty()) continue;
+    fail(request.op.name, prepared.call.variant->slots[place.slot].name,
+         "is written, but the tape follows it", ErrorKind::Unsupported);
+  }
+}
+
+FewTensors checked_tangents(const PreparedCall& prepared, const Request& request,
+                            const Slots& tangents) {
+  const LoadedOp& op = request.op;
+  if (tangents.size() > op.parameters.size())
+    fail(op.name, "tangents", "has more slots than the op has arguments");
+  FewTensors flat(request.tensors.size());
+  size_t first = 0;
+  for (size_t parameter = 0; parameter < tangents.size(); ++parameter) {
+    const std::string& name = op.parameters[parameter].name;
+    const size_t count = request.shares[parameter].tensors;
+    for (size_t entry = 0; entry < tangents[parameter].size(); ++entry) {
+      const Tensor& tangent = tangents[parameter][entry];
+      if (!tangent.defined()) continue;
+      if (entry >= count || !prepared.places[first + entry].differentiable) {
+        fail(op.name, name, "has a tangent, but the op has no derivative with respect to it",
+             ErrorKind::Unsupported);
+      }
+      const Tensor& input = *request.tensors[first + entry];
+      if (tangent.dtype() != input.dtype() || tangent.shape() != input.shape()) {
+        fail(op.name, name,
+             "its tangent must be " + spec_of(input).text() + ", not " + spec_of(tangent).text());
+      }
+      flat[first + entry] = tangent;
+    }
+    first += count;
+  }
+  return flat;
+}
+
+}  // namespace
+
+void call_op(const Request& request, std::span<Tensor> outputs) {
+  const std::shared_ptr<PreparedCall> prepared = prepare(request);
+  if (prepared->call.is_composite()) return run_composite(*prepared, request, outputs);
+  const bool tracked = request.requires_grad() && is_recording();
+  if (tracked) refuse_tracked_states(*prepared, request);
+  forward(*prepared, request, outputs);
+  if (tracked) record_op(*prepared, request, outputs);
+}
+
+void call_op_into(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs) {
+  const BoundCall& call = prepared.call;
+  if (outputs.size() != call.outputs.size()) {
+    fail(call.op.name, "outputs",
+         "needs " + std::to_string(call.outputs.size()) + " entries, not " +
+             std::to_string(outputs.size()));
+  }
+  if ((request.requires_grad() && is_recording()) || is_tracked(outputs)) {
+    fail(call.op.name, "outputs",
+         "the tape cannot follow a call into given tensors; use NoGrad or detach()",
+         ErrorKind::Unsupported);
+  }
+  if (!call.is_composite()) return forward_into(prepared, request, outputs);
+
+  check_per_output(call, outputs, "");
+  Deliveries deliveries(call.op.name);
+  FewTensors results(outputs.size());
+  run_composite(prepared, request, results);
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    if (!outputs[output].defined()) continue;
+    deliveries.add(call.variant->slots[call.output_slots[output]].name, outputs[output],
+                   results[output]);
+  }
+  deliveries.write();
+}
+
+Flags wanted_flags(const PreparedCall& prepared, const SlotFlags& stop_gradients) {
+  const BoundCall& call = prepared.call;
+  if (!prepared.has_derivative) require_derivative(call);
+  if (stop_gradients.size() > call.arguments.size()) {
+    fail(call.op.name, "stop_gradients", "has more slots than the op has arguments");
+  }
+  Flags wanted;
+  for (const PreparedCall::Place& place : prepared.places) {
+    wanted.push_back(place.differentiable && !is_set(stop_gradients, place.parameter, place.entry));
+  }
+  return wanted;
+}
+
+void call_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
+              std::span<const Tensor> cotangents, std::span<const bool> wanted,
+              std::span<Tensor> gradients) {
+  const BoundCall& call = prepared.call;
+  check_per_output(call, cotangents, "grad_");
+  for (size_t output = 0; output < cotangents.size(); ++output) {
+    const Slot& slot = call.variant->slots[call.output_slots[output]];
+    if (cotangents[output].defined() && !slot.differentiable) {
+      fail(call.op.name, "grad_" + slot.name, "is given, but that output has no derivative",
+           ErrorKind::Unsupported);
+    }
+  }
+  check_per_output(call, outputs, "");
+  run_vjp(prepared, request, outputs, cotangents, wanted, gradients);
+}
+
+void call_jvp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
+              const Slots& tangents, std::span<Tensor> results) {
+  const BoundCall& call = prepared.call;
+  if (!prepared.has_derivative) require_derivative(call);
+  const FewTensors flat = checked_tangents(prepared, request, tangents);
+  check_per_output(call, outputs, "");
+  if (call.op.jvp == Source::Composite) {
+    const NoGrad paused;
+    std::ranges::move(run_with_tangents(trace_forward(call), input_slots(request), tangents),
+                      results.begin());
+  } else {
+    kernel_jvp(prepared, request, outputs, flat, results);
+  }
+  for (size_t output = 0; output < results.size(); ++output) {
+    if (!call.variant->slots[call.output_slots[output]].differentiable) results[output] = {};
+  }
+  if ((request.requires_grad() && is_recording()) || is_tracked(outputs) || is_tracked(flat)) {
+    record_refusal(call.op.name, tensors_of(request, {outputs, flat}), results,
+                   "the tape cannot differentiate jvp(); use grad() twice");
+  }
+}
+
+}  // namespace halograd::internal

@@ -1,0 +1,73 @@
+#include "runtime/core/call_plan.h"
+
+#include "runtime/core/errors.h"
+#include "runtime/core/strided.h"
+
+namespace halograd::internal {
+
+CallPlan::CallPlan(const BoundCall& call, size_t tensors, const PlanKey& key, size_t results)
+    : Plan(call.op.name, 1 + tensors + key.extras.size() + results, &call),
+      call_(call),
+      pass_(key.pass),
+      first_extra_(argument(tensors).buffer),
+      first_result_(first_extra_ + static_cast<int>(key.extras.size())),
+      flags_(key.flags.begin(), key.flags.end()),
+      results_(results) {
+  for (const Tensor* tensor : key.extras)
+    extras_.push_back(tensor == nullptr ? nullptr : tensor->body().layout);
+}
+
+bool CallPlan::is_for(const PlanKey& key) const {
+  const auto same = [](const SharedLayout& layout, const Tensor* tensor) {
+    return tensor == nullptr ? layout == nullptr
+                             : layout != nullptr && *layout == layout_of(*tensor);
+  };
+  return pass_ == key.pass && std::ranges::equal(flags_, key.flags) &&
+         std::ranges::equal(extras_, key.extras, same);
+}
+
+Operand CallPlan::extra(size_t index) const {
+  return {{first_extra_ + static_cast<int>(index)}, extras_[index]};
+}
+
+Frame CallPlan::frame(const Binding& entry, const OperandArguments& arguments) {
+  Frame made(*this, call_, entry, arguments);
+  made.on_read = [this](const Slot& slot, const Operand& operand) {
+    needs_data(slot.name, operand, "its values are needed, but it has no data");
+  };
+  return made;
+}
+
+void CallPlan::needs_data(const std::string& name, const Operand& operand, const char* complaint) {
+  const int buffer = operand.address.buffer;
+  if (buffer == 0 || buffer >= first_result_ || operand.layout->numel == 0) return;
+  needs_.push_back({buffer, &name, complaint});
+}
+
+Operand CallPlan::new_result(size_t index, SharedLayout layout) {
+  return results_[index] = {{first_result_ + static_cast<int>(index)}, std::move(layout)};
+}
+
+void CallPlan::run(const Request& request, const PlanKey& key, std::span<Tensor> results) const {
+  InlineVector<char*, 32> buffers;
+  buffers.push_back(reinterpret_cast<char*>(const_cast<Number*>(request.numbers.data())));
+  for (const Tensor* tensor : request.tensors) buffers.push_back(tensor->body().data);
+  for (const Tensor* tensor : key.extras)
+    buffers.push_back(tensor == nullptr ? nullptr : tensor->body().data);
+  for (const Need& need : needs_) {
+    if (buffers[need.buffer] == nullptr) fail(op(), *need.name, need.complaint);
+  }
+  for (size_t index = 0; index < results_.size(); ++index) {
+    const auto& [address, layout] = results_[index];
+    if (layout != nullptr) {
+      results[index] =
+          address.buffer >= first_result_
+              ? new_tensor(op(), layout)
+              : view_of(*key.extras[address.buffer - first_extra_], layout, address.offset);
+    }
+    buffers.push_back(layout == nullptr ? nullptr : results[index].body().data);
+  }
+  Plan::run(buffers);
+}
+
+}  // namespace halograd::internal

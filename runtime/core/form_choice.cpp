@@ -1,0 +1,39 @@
+#include "runtime/core/form_choice.h"
+
+#include <algorithm>
+
+#include "runtime/core/errors.h"
+
+namespace halograd::internal {
+namespace {
+
+/// Lower is better. A short innermost loop leaves most of each vector unused.
+double cost(const Fit& fit) {
+  constexpr double kVector = 16;
+  constexpr double kCostOfCopy = 2;
+  const auto inner = static_cast<double>(std::max<int64_t>(fit.extent(0), 1));
+  return kCostOfCopy * static_cast<double>(fit.copied()) +
+         static_cast<double>(fit.touched()) * std::max(1.0, kVector / inner);
+}
+
+}  // namespace
+
+Fit choose_form(const Geometry& geometry, const Step& step) {
+  std::vector<Fit> fits;
+  fits.reserve(step.forms.size());
+  for (const Kernel& form : step.forms) fits.emplace_back(geometry, form);
+  return std::move(*std::ranges::min_element(fits, {}, cost));
+}
+
+hg_kernel choose_entry(const Fit& fit) {
+  const BoundCall& call = fit.geometry().call;
+  const int entry = fit.kernel().entries[static_cast<size_t>(arithmetic_of(call.dtype))];
+  if (entry == kNone) {
+    fail(call.op.name, call.op.parameters[0].name,
+         std::string("this build has no kernel for ") + dtype_name(call.dtype),
+         ErrorKind::Unsupported);
+  }
+  return call.op.file->kernels[entry];
+}
+
+}  // namespace halograd::internal

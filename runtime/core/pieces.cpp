@@ -1,0 +1,79 @@
+#include "runtime/core/pieces.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace halograd::internal {
+namespace {
+
+/// What an op's graph does along one axis.
+class AlongAxis {
+ public:
+  AlongAxis(const Variant& variant, int axis)
+      : variant_(variant), axis_(axis), mixed_(variant.nodes.size()) {
+    // Operands come before the nodes that use them.
+    for (size_t id = 0; id < mixed_.size(); ++id) mixed_[id] = mixes(variant.nodes[id]);
+  }
+
+  [[nodiscard]] bool can_cut(const Slot& written) const {
+    return contains(written.axes(), axis_) ? !mixed_[written.value] : adds_up(written.value);
+  }
+
+ private:
+  /// Whether the node's value depends on other positions along the axis, or on where it is.
+  [[nodiscard]] bool mixes(const Node& node) const {
+    if (node.uniform) return false;
+    const bool varies = contains(node.axes, axis_);
+    if (contains(node.over, axis_) || node.kind == NodeKind::Plain ||
+        (node.kind == NodeKind::Coordinate && varies)) {
+      return true;
+    }
+    return std::ranges::any_of(node.args, [&](NodeId arg) {
+      return mixed_[arg] || (!varies && contains(variant_.nodes[arg].axes, axis_));
+    });
+  }
+
+  /// Whether the node is the sum of its values on the pieces.
+  [[nodiscard]] bool adds_up(NodeId id) const {
+    const Node& node = variant_.nodes[id];
+    if (node.type == ValueType::Boolean) return false;
+    if (node.kind == NodeKind::Reduce) {
+      return node.primitive == Primitive::Add && contains(node.over, axis_) &&
+             !mixed_[node.args[0]];
+    }
+    if (node.kind != NodeKind::Map) return false;
+    const auto scales = [&](size_t sum, size_t factor) {
+      return variant_.nodes[node.args[factor]].uniform && adds_up(node.args[sum]);
+    };
+    if (node.primitive == Primitive::Mul) return scales(0, 1) || scales(1, 0);
+    return node.primitive == Primitive::Div && node.type == ValueType::Real && scales(0, 1);
+  }
+
+  const Variant& variant_;
+  int axis_;
+  std::vector<bool> mixed_;
+};
+
+}  // namespace
+
+int dim_to_cut(const Geometry& geometry, const Step& step) {
+  const Variant& variant = *geometry.call.variant;
+  int best = kNone;
+  int64_t furthest = 0;
+  for (const Buffer& buffer : step.forms[0].buffers) {
+    for (const int dim : geometry.dims_of(variant.slots[buffer.slot].axes())) {
+      const int64_t reach =
+          geometry.extents[dim] * std::max<int64_t>(std::abs(geometry.stride(buffer.slot, dim)), 1);
+      if (reach <= furthest) continue;
+      const AlongAxis along(variant, geometry.axis_of(dim));
+      if (std::ranges::all_of(step.writes,
+                              [&](int slot) { return along.can_cut(variant.slots[slot]); })) {
+        best = dim;
+        furthest = reach;
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace halograd::internal

@@ -1,0 +1,12 @@
+// Where a step that is too large for one call of its kernel can be cut.
+#pragma once
+
+#include "runtime/core/geometry.h"
+
+namespace halograd::internal {
+
+/// The dimension that reaches furthest, of those along which each result of the step is either
+/// computed position by position or is a plain sum. kNone if there is none.
+int dim_to_cut(const Geometry& geometry, const Step& step);
+
+}  // namespace halograd::internal

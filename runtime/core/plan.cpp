@@ -1,0 +1,106 @@
+#include "runtime/core/plan.h"
+
+#include <cmath>
+
+#include "runtime/core/inline_vector.h"
+#include "runtime/core/memory.h"
+
+namespace halograd::internal {
+namespace {
+
+/// Infinity stands for the end of an integer dtype's range.
+int64_t saturated(const Sym& value, DType dtype) {
+  if (!value.is_real() || !std::isinf(value.real())) return value.integer();
+  if (dtype == DType::Bool || dtype == DType::U8) return value.real() < 0 ? 0 : UINT8_MAX;
+  const int64_t highest = INT64_MAX >> (64 - 8 * element_size(dtype));
+  return value.real() < 0 ? -highest - 1 : highest;
+}
+
+KernelScalar scalar_of(const BoundCall& call, const Binding& entry, NodeId node,
+                       std::span<const int64_t> block_starts) {
+  try {
+    const Sym value = entry.scalar(node, block_starts);
+    if (call.variant->nodes[node].type == ValueType::Real && is_floating(call.dtype))
+      return {.real = value.real()};
+    return {.integer = saturated(value, call.dtype)};
+  } catch (const std::overflow_error&) {
+    refuse_overflow(call.op);
+  }
+}
+
+char* nothing_at_all() {
+  alignas(64) static std::array<int64_t, 4 * kSplatLength> zeros{};
+  return reinterpret_cast<char*>(&zeros[zeros.size() / 2]);
+}
+
+/// The given ones, the constants, nothing, and then the temporaries.
+struct Buffers : InlineVector<char*, 32> {
+  explicit Buffers(size_t first) : first_temporary(first) {}
+  Buffers(const Buffers&) = delete;
+  Buffers& operator=(const Buffers&) = delete;
+  ~Buffers() {
+    for (size_t index = size(); index > first_temporary; --index) release((*this)[index - 1]);
+  }
+
+  size_t first_temporary;
+};
+
+}  // namespace
+
+Plan::Plan(std::string_view op, size_t given, const BoundCall* owner)
+    : op_(op), given_(static_cast<int>(given)), owner_(owner) {}
+
+Address Plan::add_constant(int64_t bytes) {
+  const Address address{given_, std::ssize(constants_) * 8};
+  constants_.resize(constants_.size() + bytes / 8 + 1);
+  return address;
+}
+
+char* Plan::constant_at(Address address) {
+  if (address.buffer != given_) return nullptr;
+  return reinterpret_cast<char*>(constants_.data()) + address.offset;
+}
+
+Address Plan::add_temporary(int64_t elements, DType dtype) {
+  if (live_ == temporaries_.size()) temporaries_.push_back(0);
+  temporaries_[live_] =
+      std::max(temporaries_[live_], elements * static_cast<int64_t>(element_size(dtype)));
+  return {given_ + 2 + static_cast<int>(live_++)};
+}
+
+Operand Plan::add_temporary(SharedLayout layout) {
+  const Address address = add_temporary(layout->high, DType::U8);
+  return {address, std::move(layout)};
+}
+
+size_t Plan::add_scalar(const BoundCall& call, const Binding& entry, NodeId node) {
+  if (&call == owner_) sources_.push_back({scalars_.size(), &entry, node});
+  scalars_.push_back(scalar_of(call, entry, node, {}));
+  return scalars_.size() - 1;
+}
+
+void Plan::evaluate_scalars(std::span<KernelScalar> scalars,
+                            std::span<const int64_t> block_starts) const {
+  for (const auto& [place, entry, node] : sources_)
+    scalars[place] = scalar_of(*owner_, *entry, node, block_starts);
+}
+
+void Plan::run(std::span<char* const> given, std::span<const int64_t> block_starts) const {
+  InlineVector<KernelScalar, 32> of_block;
+  if (!block_starts.empty()) {
+    of_block.append(scalars_);
+    evaluate_scalars(of_block, block_starts);
+  }
+  Buffers buffers(given.size() + 2);
+  buffers.reserve(buffers.first_temporary + temporaries_.size());
+  buffers.append(given);
+  buffers.push_back(reinterpret_cast<char*>(const_cast<int64_t*>(constants_.data())));
+  buffers.push_back(nothing_at_all());
+  for (const int64_t bytes : temporaries_)
+    buffers.push_back(static_cast<char*>(allocate_or_refuse(op_, "its scratch space", bytes)));
+
+  const RunState state{buffers.data(), block_starts.empty() ? scalars_.data() : of_block.data()};
+  for (const std::unique_ptr<Instruction>& instruction : code_) instruction->run(state);
+}
+
+}  // namespace halograd::internal

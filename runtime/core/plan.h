@@ -1,0 +1,112 @@
+// A call's work as a flat list of instructions. It holds no addresses and no values, so it is made
+// once and then run for every call with the same layouts.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/core/bound_call.h"
+#include "runtime/core/tensor_layout.h"
+
+namespace halograd::internal {
+
+/// Bytes into one of the buffers that a plan runs on.
+struct Address {
+  Address operator+(int64_t bytes) const { return {buffer, offset + bytes}; }
+
+  int buffer = kNone;
+  int64_t offset = 0;
+};
+
+/// A tensor, as a plan knows it.
+struct Operand {
+  [[nodiscard]] bool defined() const { return layout != nullptr; }
+
+  Address address;
+  SharedLayout layout;
+};
+
+union KernelScalar {
+  int64_t integer;
+  double real;
+};
+
+/// What differs between the runs of a plan.
+struct RunState {
+  [[nodiscard]] char* at(Address address) const { return buffers[address.buffer] + address.offset; }
+
+  char* const* buffers;
+  const KernelScalar* scalars;
+};
+
+class Instruction {
+ public:
+  Instruction() = default;
+  Instruction(const Instruction&) = delete;
+  Instruction& operator=(const Instruction&) = delete;
+  virtual ~Instruction() = default;
+
+  virtual void run(const RunState& state) const = 0;
+};
+
+class Plan {
+ public:
+  /// It runs on `given` buffers of its caller's. `op` must outlive it, and so must `owner`, the
+  /// call whose values may change between runs.
+  Plan(std::string_view op, size_t given, const BoundCall* owner = nullptr);
+
+  [[nodiscard]] std::string_view op() const { return op_; }
+  /// Stands in for an empty tensor, which a clamped index may still read at position 0.
+  [[nodiscard]] Address nothing() const { return {given_ + 1}; }
+
+  /// Zeros, to be written while planning.
+  Address add_constant(int64_t bytes);
+  /// Null unless the address is that of a constant. Valid until the next is added.
+  char* constant_at(Address address);
+  /// It lasts until the innermost Scope ends. Later ones then take its memory.
+  Address add_temporary(int64_t elements, DType dtype);
+  Operand add_temporary(SharedLayout layout);
+  /// Gives its place among RunState::scalars.
+  size_t add_scalar(const BoundCall& call, const Binding& entry, NodeId node);
+  void add(std::unique_ptr<Instruction> instruction) { code_.push_back(std::move(instruction)); }
+
+  class Scope {
+   public:
+    explicit Scope(Plan& plan) : plan_(plan), live_(plan.live_) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { plan_.live_ = live_; }
+
+   private:
+    Plan& plan_;
+    size_t live_;
+  };
+
+  /// Takes up the owner's present values.
+  void renew_scalars() { evaluate_scalars(scalars_); }
+  /// All temporaries are allocated before anything is written. `block_starts` is by axis.
+  void run(std::span<char* const> given, std::span<const int64_t> block_starts = {}) const;
+
+ private:
+  struct ScalarSource {
+    size_t place;
+    const Binding* entry;
+    NodeId node;
+  };
+
+  void evaluate_scalars(std::span<KernelScalar> scalars,
+                        std::span<const int64_t> block_starts = {}) const;
+
+  std::string_view op_;
+  int given_;
+  const BoundCall* owner_;
+  std::vector<int64_t> constants_;
+  std::vector<int64_t> temporaries_;  ///< The size of each, in bytes.
+  size_t live_ = 0;
+  std::vector<KernelScalar> scalars_;
+  std::vector<ScalarSource> sources_;
+  std::vector<std::unique_ptr<Instruction>> code_;
+};
+
+}  // namespace halograd::internal

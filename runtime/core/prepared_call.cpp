@@ -1,0 +1,122 @@
+#include "runtime/core/prepared_call.h"
+
+#include <algorithm>
+
+#include "runtime/core/shorthands.h"
+#include "runtime/core/strided.h"
+
+namespace halograd::internal {
+namespace {
+
+BoundCall bind(const Request& request) {
+  SpecArguments specs = map_tensors<TensorSpec>(request.arguments(), spec_of);
+  // Items as they were when the request was made.
+  const Number* next = request.numbers.data();
+  for (size_t index = 0; index < specs.size(); ++index) {
+    next += request.shares[index].numbers;
+    for (const Number* item = next - request.shares[index].items; item != next; ++item)
+      specs[index].numbers.push_back(item->sym());
+  }
+  return {request.op, std::move(specs)};
+}
+
+}  // namespace
+
+PreparedCall::PreparedCall(const Request& request)
+    : call(bind(request)),
+      serial_(request.op.serial.number),
+      shares_(request.shares.begin(), request.shares.end()),
+      numbers_(request.numbers.begin(), request.numbers.end()) {
+  const Variant& variant = *call.variant;
+  has_derivative = is_floating(call.dtype) && !variant.slots_of(Role::Gradient).empty();
+  for (const Tensor* tensor : request.tensors) layouts_.push_back(tensor->body().layout);
+  for (size_t parameter = 0; parameter < shares_.size(); ++parameter) {
+    is_value_.insert(is_value_.end(), shares_[parameter].numbers,
+                     holds_values(call.op.parameters[parameter]) ? 1 : 0);
+    const int slot = slot_of_parameter(variant, parameter);
+    const bool read = std::ranges::any_of(variant.forward, [&](const Step& step) {
+      return std::ranges::count(step.reads, slot) > 0;
+    });
+    const bool written = slot != kNone && variant.derived(Role::NewState, slot) != kNone;
+    for (size_t entry = 0; entry < shares_[parameter].tensors; ++entry) {
+      const bool differentiable = slot != kNone && variant.slots[slot].differentiable &&
+                                  !call.is_number(variant.slots[slot]) &&
+                                  is_floating(layouts_[places.size()]->dtype);
+      places.push_back({parameter, entry, slot, differentiable, read, written});
+      writes_states |= written;
+    }
+  }
+}
+
+bool PreparedCall::has_form_of(const Request& request) const {
+  if (serial_ != request.op.serial.number || !std::ranges::equal(shares_, request.shares))
+    return false;
+  for (size_t index = 0; index < layouts_.size(); ++index) {
+    if (*layouts_[index] != layout_of(*request.tensors[index])) return false;
+  }
+  for (size_t index = 0; index < numbers_.size(); ++index) {
+    const Number& number = request.numbers[index];
+    if (number.kind != numbers_[index].kind ||
+        (number.bits != numbers_[index].bits && is_value_[index] == 0)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool PreparedCall::has_values_of(const Request& request) const {
+  return !refused_ && std::ranges::equal(numbers_, request.numbers);
+}
+
+bool PreparedCall::takes_other_values() const {
+  return !call.is_composite() && std::ranges::none_of(call.entries, &Binding::depends_on_values);
+}
+
+void PreparedCall::take_values_of(const Request& request) {
+  refused_ = true;
+  for (KeptPlan& kept : plans_) kept.stale = true;
+  size_t index = 0;
+  for (size_t parameter = 0; parameter < shares_.size(); ++parameter) {
+    for (size_t entry = 0; entry < shares_[parameter].numbers; ++entry, ++index) {
+      numbers_[index] = request.numbers[index];
+      if (is_value_[index] != 0) call.arguments[parameter].numbers[entry] = numbers_[index].sym();
+    }
+  }
+  call.check_values_again();
+  refused_ = false;
+}
+
+OperandArguments PreparedCall::operands() const {
+  OperandArguments arguments(shares_.size());
+  for (size_t index = 0; index < places.size(); ++index) {
+    arguments[places[index].parameter].tensors.push_back(
+        {CallPlan::argument(index), layouts_[index]});
+  }
+  size_t number = 0;
+  for (size_t parameter = 0; parameter < shares_.size(); ++parameter) {
+    if (shares_[parameter].tensors == 0 && !call.arguments[parameter].tensors.empty()) {
+      arguments[parameter].tensors.push_back(
+          {CallPlan::number(number),
+           make_layout(call.arguments[parameter].tensors[0].dtype, {}, {})});
+    }
+    number += shares_[parameter].numbers;
+  }
+  return arguments;
+}
+
+std::shared_ptr<CallPlan> PreparedCall::find_plan(const PlanKey& key) {
+  for (auto& [plan, stale] : plans_) {
+    if (!plan->is_for(key)) continue;
+    if (stale) plan->renew_scalars();
+    stale = false;
+    return plan;
+  }
+  return nullptr;
+}
+
+void PreparedCall::keep_plan(std::shared_ptr<CallPlan> plan) {
+  if (plans_.size() == kMostPlans) plans_.erase(plans_.begin());
+  plans_.push_back({std::move(plan), false});
+}
+
+}  // namespace halograd::internal

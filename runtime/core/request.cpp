@@ -1,0 +1,154 @@
+#include "runtime/core/request.h"
+
+#include <bit>
+
+#include "runtime/core/binding.h"
+#include "runtime/core/errors.h"
+#include "runtime/core/shorthands.h"
+#include "runtime/core/strided.h"
+
+namespace halograd::internal {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "a bool is read from a Number's bits");
+
+Number real_number(double value) { return {std::bit_cast<int64_t>(value), Number::Kind::Real}; }
+
+void check_count(const LoadedOp& op, size_t count) {
+  if (count <= op.parameters.size()) return;
+  fail(op.name, "arguments",
+       "it takes " + std::to_string(op.parameters.size()) + " at most, not " +
+           std::to_string(count));
+}
+
+}  // namespace
+
+Sym Number::sym() const {
+  switch (kind) {
+    case Kind::Integer:
+      return bits;
+    case Kind::Real:
+      return std::bit_cast<double>(bits);
+    case Kind::Bool:
+      return bits != 0;
+    default:
+      return Sym::unknown();
+  }
+}
+
+Request::Request(const LoadedOp& loaded, const Arguments& given) : op(loaded) {
+  read(given);
+  finish();
+}
+
+Request::Request(const LoadedOp& loaded, std::span<const ArgumentView> given) : op(loaded) {
+  using Kind = ArgumentView::Kind;
+  check_count(op, given.size());
+  for (const ArgumentView& argument : given) {
+    Share& share = shares.push_back({.given = argument.kind != Kind::Default});
+    const size_t before = numbers.size();
+    if (argument.kind == Kind::Tensors) {
+      add_tensors(share, {argument.tensors, argument.count});
+    } else if (argument.kind == Kind::Integers) {
+      for (const int64_t integer : std::span(argument.integers, argument.count))
+        numbers.push_back({integer, Number::Kind::Integer});
+    } else if (argument.kind == Kind::Real) {
+      numbers.push_back(real_number(argument.real));
+    } else if (argument.kind == Kind::DType) {
+      share.dtype = static_cast<int16_t>(argument.integer);
+    } else if (argument.kind != Kind::Default) {
+      numbers.push_back({argument.integer,
+                         argument.kind == Kind::Flag ? Number::Kind::Bool : Number::Kind::Integer});
+    }
+    share.numbers = numbers.size() - before;
+  }
+  finish();
+}
+
+Request::Request(const Request& model, std::span<const Tensor> others)
+    : op(model.op), shares(model.shares), numbers(model.numbers), hash(model.hash) {
+  for (const Tensor& tensor : others) tensors.push_back(&tensor);
+}
+
+void Request::read(const Arguments& given) {
+  check_count(op, given.size());
+  for (const Argument& argument : given) {
+    Share& share = shares.push_back({.given = argument.given});
+    const size_t before = numbers.size();
+    if (argument.dtype) share.dtype = static_cast<int16_t>(*argument.dtype);
+    for (const Sym& number : argument.numbers) {
+      if (!number.is_constant())
+        fail(op.name, op.parameters[shares.size() - 1].name, "must be a number in a real call");
+      const Number::Kind whole = number.is_bool() ? Number::Kind::Bool : Number::Kind::Integer;
+      numbers.push_back(number.is_real() ? real_number(number.real())
+                                         : Number{number.integer(), whole});
+    }
+    add_tensors(share, argument.tensors);
+    share.numbers = numbers.size() - before;
+  }
+}
+
+void Request::add_tensors(Share& share, std::span<const Tensor> list) {
+  const size_t index = shares.size() - 1;
+  for (const Tensor& tensor : list) {
+    if (!tensor.defined()) {
+      if (list.size() > 1) fail(op.name, op.parameters[index].name, "holds an undefined tensor");
+      share.given = 0;
+      return;
+    }
+    tensors.push_back(&tensor);
+    ++share.tensors;
+    if (op.items[index] == 0 || tensor.numel() != 1) continue;
+    numbers.push_back(has_values(tensor) ? real_number(tensor.item())
+                                         : Number{0, Number::Kind::Unknown});
+    ++share.items;
+  }
+}
+
+void Request::finish() {
+  const auto is_mask = [](const Tensor* tensor) { return may_be_mask(*tensor); };
+  if (op.takes_masks && std::any_of(tensors.begin(), tensors.end(), is_mask)) {
+    const auto changed = std::make_shared<Arguments>(arguments());
+    spell_out_masks(op, *changed);
+    spelled_out_ = changed;
+    shares.resize(0);
+    numbers.resize(0);
+    tensors.resize(0);
+    read(*changed);
+  }
+  shares.resize(op.parameters.size());
+
+  hash = op.serial.number;
+  for (const Tensor* tensor : tensors) hash = hashed(hash, layout_of(*tensor).hash);
+  const Number* number = numbers.data();
+  for (size_t index = 0; index < shares.size(); ++index) {
+    for (const Number* end = number + shares[index].numbers; number != end; ++number) {
+      if (!holds_values(op.parameters[index])) hash = hashed(hash, number->bits);
+    }
+  }
+}
+
+Arguments Request::arguments() const {
+  Arguments all(shares.size());
+  const Tensor* const* tensor = tensors.data();
+  const Number* number = numbers.data();
+  for (size_t index = 0; index < all.size(); ++index) {
+    const Share& share = shares[index];
+    all[index].given = share.given != 0;
+    if (share.dtype > static_cast<int16_t>(kAllDTypes.back()))
+      fail(op.name, op.parameters[index].name, "is no dtype");
+    if (share.dtype != kNone) all[index].dtype = static_cast<DType>(share.dtype);
+    for (size_t entry = 0; entry < share.tensors; ++entry) all[index].tensors.push_back(**tensor++);
+    for (size_t entry = 0; entry < share.numbers - share.items; ++entry)
+      all[index].numbers.push_back(number[entry].sym());
+    number += share.numbers;
+  }
+  return all;
+}
+
+bool Request::requires_grad() const {
+  return std::any_of(tensors.begin(), tensors.end(),
+                     [](const Tensor* tensor) { return tensor->body().node != nullptr; });
+}
+
+}  // namespace halograd::internal

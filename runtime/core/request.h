@@ -1,0 +1,65 @@
+// The arguments of one call, flat and with no allocation, so that an equal call is quick to find.
+#pragma once
+
+#include <span>
+
+#include "halograd/op.h"
+#include "runtime/core/inline_vector.h"
+#include "runtime/core/registry.h"
+
+namespace halograd::internal {
+
+/// A flag for each of a request's tensors, or for each output.
+using Flags = InlineVector<bool, 16>;
+using FewTensors = InlineVector<Tensor, 8>;
+
+struct Number {
+  enum class Kind : uint64_t { Integer, Real, Bool, Unknown };
+
+  [[nodiscard]] Sym sym() const;
+  bool operator==(const Number&) const = default;
+
+  int64_t bits;  ///< As a tensor of dtype_of_number() would hold it.
+  Kind kind;
+};
+
+/// It points to the caller's tensors.
+class Request {
+ public:
+  /// How many of the request's tensors and numbers belong to one argument.
+  struct Share {
+    bool operator==(const Share&) const = default;
+
+    uint32_t tensors = 0;
+    uint32_t numbers = 0;
+    uint32_t items = 0;  ///< The last of those numbers were read from the tensors.
+    int16_t dtype = kNone;
+    uint16_t given = 0;
+  };
+  using Shares = InlineVector<Share, 16>;
+  using Numbers = InlineVector<Number, 16>;
+
+  Request(const LoadedOp& loaded, const Arguments& given);
+  Request(const LoadedOp& loaded, std::span<const ArgumentView> given);
+  /// An equal request on other tensors of the same layouts.
+  Request(const Request& model, std::span<const Tensor> others);
+
+  /// With the positions of a mask's true entries in its place.
+  [[nodiscard]] Arguments arguments() const;
+  [[nodiscard]] bool requires_grad() const;
+
+  const LoadedOp& op;
+  Shares shares;
+  Numbers numbers;
+  InlineVector<const Tensor*, 8> tensors;  ///< Those that are defined, in the arguments' order.
+  uint64_t hash = 0;                       ///< Of all but addresses and values.
+
+ private:
+  void read(const Arguments& given);
+  void add_tensors(Share& share, std::span<const Tensor> list);
+  void finish();
+
+  std::shared_ptr<const Arguments> spelled_out_;
+};
+
+}  // namespace halograd::internal
