@@ -66,8 +66,7 @@ void call_op(const Request& request, std::span<Tensor> outputs) {
   if (prepared->call.is_composite()) return run_composite(*prepared, request, outputs);
   const bool tracked = request.requires_grad() && is_recording();
   if (tracked) refuse_tracked_states(*prepared, request);
-  forward(*prepared, request, outputs);
-  if (tracked) record_op(*prepared, request, outputs);
+  forward(*prepared, request, outputs, tracked ? record_op : nullptr);
 }
 
 void call_op_into(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs) {

@@ -48,7 +48,19 @@ Operand CallPlan::new_result(size_t index, SharedLayout layout) {
   return results_[index] = {{first_result_ + static_cast<int>(index)}, std::move(layout)};
 }
 
-void CallPlan::run(const Request& request, const PlanKey& key, std::span<Tensor> results) const {
+void CallPlan::make_results(const PlanKey& key, std::span<Tensor> results) const {
+  for (size_t index = 0; index < results_.size(); ++index) {
+    const auto& [address, layout] = results_[index];
+    if (layout == nullptr) continue;
+    results[index] =
+        address.buffer >= first_result_
+            ? new_tensor(op(), layout)
+            : view_of(*key.extras[address.buffer - first_extra_], layout, address.offset);
+  }
+}
+
+void CallPlan::run(const Request& request, const PlanKey& key,
+                   std::span<const Tensor> results) const {
   InlineVector<char*, 32> buffers;
   buffers.push_back(reinterpret_cast<char*>(const_cast<Number*>(request.numbers.data())));
   for (const Tensor* tensor : request.tensors) buffers.push_back(tensor->body().data);
@@ -57,16 +69,8 @@ void CallPlan::run(const Request& request, const PlanKey& key, std::span<Tensor>
   for (const Need& need : needs_) {
     if (buffers[need.buffer] == nullptr) fail(op(), *need.name, need.complaint);
   }
-  for (size_t index = 0; index < results_.size(); ++index) {
-    const auto& [address, layout] = results_[index];
-    if (layout != nullptr) {
-      results[index] =
-          address.buffer >= first_result_
-              ? new_tensor(op(), layout)
-              : view_of(*key.extras[address.buffer - first_extra_], layout, address.offset);
-    }
-    buffers.push_back(layout == nullptr ? nullptr : results[index].body().data);
-  }
+  for (const Tensor& result : results)
+    buffers.push_back(result.defined() ? result.body().data : nullptr);
   Plan::run(buffers);
 }
 

@@ -43,7 +43,8 @@ class CallPlan : public Plan {
   void alias_result(size_t index, const Operand& operand) { results_[index] = operand; }
   [[nodiscard]] bool has_result(size_t index) const { return results_[index].defined(); }
 
-  void run(const Request& request, const PlanKey& key, std::span<Tensor> results) const;
+  void make_results(const PlanKey& key, std::span<Tensor> results) const;
+  void run(const Request& request, const PlanKey& key, std::span<const Tensor> results) const;
 
  private:
   struct Need {

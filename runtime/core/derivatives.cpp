@@ -221,7 +221,9 @@ void kernel_vjp(PreparedCall& prepared, const Request& request, std::span<const 
   const auto fill = [&](CallPlan& plan, const OperandArguments& arguments) {
     plan_vjp(prepared, key, plan, arguments);
   };
-  prepared.plan(key, gradients.size(), fill)->run(request, key, gradients);
+  const auto plan = prepared.plan(key, gradients.size(), fill);
+  plan->make_results(key, gradients);
+  plan->run(request, key, gradients);
 }
 
 void kernel_jvp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
@@ -233,7 +235,9 @@ void kernel_jvp(PreparedCall& prepared, const Request& request, std::span<const 
   const auto fill = [&](CallPlan& plan, const OperandArguments& arguments) {
     plan_jvp(prepared, plan, arguments);
   };
-  prepared.plan(key, results.size(), fill)->run(request, key, results);
+  const auto plan = prepared.plan(key, results.size(), fill);
+  plan->make_results(key, results);
+  plan->run(request, key, results);
 }
 
 }  // namespace halograd::internal

@@ -12,7 +12,10 @@ std::vector<SharedLayout> output_layouts(const PreparedCall& prepared);
 /// Refuses a tensor that is not of its output's shape and dtype. `prefix` is for its name.
 void check_per_output(const BoundCall& call, std::span<const Tensor> tensors, const char* prefix);
 
-void forward(PreparedCall& prepared, const Request& request, std::span<Tensor> results);
+/// What may still fail, and so must precede the update of a state. It gets the allocated results.
+using BeforeKernels = void (*)(PreparedCall&, const Request&, std::span<Tensor>);
+void forward(PreparedCall& prepared, const Request& request, std::span<Tensor> results,
+             BeforeKernels before_kernels);
 /// Outputs whose destination is undefined are not computed.
 void forward_into(PreparedCall& prepared, const Request& request,
                   std::span<const Tensor> destinations);

@@ -37,6 +37,17 @@ Fit::Passage Fit::passage_for(const Buffer& buffer) {
   return passage;
 }
 
+void Fit::stage_long_strides() {
+  const auto is_long = [](const BufferDim& dim) { return std::abs(dim.stride) > kLargestExtent; };
+  for (size_t index = 0; index < passages_.size(); ++index) {
+    Passage& passage = passages_[index];
+    if (std::ranges::none_of(passage.dims, is_long)) continue;
+    const DType dtype = passage.dtype;
+    passage = staged(kernel_->buffers[index]);
+    passage.dtype = dtype;
+  }
+}
+
 int64_t Fit::touched() const {
   int64_t total = 0;
   for (const Passage& passage : passages_) {

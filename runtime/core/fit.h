@@ -12,6 +12,9 @@ class Fit {
  public:
   Fit(const Geometry& geometry, const Kernel& kernel);
 
+  /// Sends the tensors whose strides are too long for the kernel through copies.
+  void stage_long_strides();
+
   [[nodiscard]] const Geometry& geometry() const { return *geometry_; }
   [[nodiscard]] const Kernel& kernel() const { return *kernel_; }
   [[nodiscard]] int64_t extent(size_t loop) const { return geometry_->size(loop_dims_[loop]); }

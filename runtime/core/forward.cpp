@@ -147,16 +147,17 @@ class ForwardPlanner {
 };
 
 void run_forward(PreparedCall& prepared, const Request& request, PlanKey& key,
-                 std::span<Tensor> results) {
+                 std::span<Tensor> results, BeforeKernels before_kernels) {
   const OpTimer timer(prepared.call.op.name);
   const bool writes = prepared.writes_states || !key.extras.empty();
   if (writes) Overlaps(prepared, request, key).find();
-  prepared
-      .plan(key, results.size(),
-            [&](CallPlan& plan, const OperandArguments& arguments) {
-              ForwardPlanner(prepared, key, plan, arguments).plan();
-            })
-      ->run(request, key, results);
+  const auto fill = [&](CallPlan& plan, const OperandArguments& arguments) {
+    ForwardPlanner(prepared, key, plan, arguments).plan();
+  };
+  const auto plan = prepared.plan(key, results.size(), fill);
+  plan->make_results(key, results);
+  if (before_kernels != nullptr) before_kernels(prepared, request, results);
+  plan->run(request, key, results);
   if (!writes) return;
   for (size_t index = 0; index < request.tensors.size(); ++index) {
     if (prepared.places[index].written) ++request.tensors[index]->body().storage().version;
@@ -204,9 +205,10 @@ void check_per_output(const BoundCall& call, std::span<const Tensor> tensors, co
   }
 }
 
-void forward(PreparedCall& prepared, const Request& request, std::span<Tensor> results) {
+void forward(PreparedCall& prepared, const Request& request, std::span<Tensor> results,
+             BeforeKernels before_kernels) {
   PlanKey key(Pass::Forward);
-  run_forward(prepared, request, key, results);
+  run_forward(prepared, request, key, results, before_kernels);
 }
 
 void forward_into(PreparedCall& prepared, const Request& request,
@@ -214,7 +216,7 @@ void forward_into(PreparedCall& prepared, const Request& request,
   check_per_output(prepared.call, destinations, "");
   PlanKey key(Pass::ForwardInto);
   key.add(destinations);
-  run_forward(prepared, request, key, {});
+  run_forward(prepared, request, key, {}, nullptr);
 }
 
 }  // namespace halograd::internal

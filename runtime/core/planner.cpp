@@ -46,7 +46,7 @@ void plan_halves(Plan& plan, const Geometry& whole, const Step& step, int dim, i
 
 void plan_kernel(Plan& plan, const Geometry& geometry, const Step& step, int halvings) {
   constexpr int kMostHalvings = 16;
-  const Fit fit = choose_form(geometry, step);
+  Fit fit = choose_form(geometry, step);
   if (!fit.is_within_limits() || stages_too_much(fit, halvings)) {
     if (const int dim = dim_to_cut(geometry, step); dim != kNone) {
       if (halvings == kMostHalvings ||
@@ -54,6 +54,7 @@ void plan_kernel(Plan& plan, const Geometry& geometry, const Step& step, int hal
         refuse_too_many_pieces(plan.op());
       return plan_halves(plan, geometry, step, dim, halvings);
     }
+    fit.stage_long_strides();
   }
   fit.emit(plan, choose_entry(fit));
 }

@@ -21,22 +21,21 @@ class SavedCall {
                        request.tensors[index]->requires_grad());
     }
     const Flags saved = saved_tensors(prepared, wanted);
-    const auto keep = [&](const Tensor& tensor, int slot, bool overwritten) {
+    const auto keep = [&](const Tensor& tensor, int slot) {
       if (!saved[tensors_.size()] && tensor.defined()) {
         tensors_.push_back(shape_only(tensor));
         return;
       }
       if (tensor.defined() && slot != kNone) {
-        // The VJP needs a state's value from before the call, and that is gone.
         guards_.push_back({&prepared.call.variant->slots[slot].name, tensors_.size(),
-                           overwritten ? UINT64_MAX : tensor.body().storage().version.load()});
+                           tensor.body().storage().version});
       }
       tensors_.push_back(tensor);
     };
     for (size_t index = 0; index < request.tensors.size(); ++index)
-      keep(*request.tensors[index], prepared.places[index].slot, prepared.places[index].written);
+      keep(*request.tensors[index], prepared.places[index].slot);
     for (size_t output = 0; output < outputs.size(); ++output)
-      keep(outputs[output], prepared.call.output_slots[output], false);
+      keep(outputs[output], prepared.call.output_slots[output]);
   }
 
   void operator()(const std::shared_ptr<TapeNode>& self, std::span<const Tensor> grads,

@@ -50,7 +50,8 @@ Tensor attached(const Tensor& tensor, std::shared_ptr<TapeNode> node, int output
 /// Records `result` as a linear function of `input`, if the tape follows that.
 Tensor record_linear(const char* name, const Tensor& input, Tensor result,
                      std::function<Tensor(const Tensor&)> transposed);
-/// Gives `outputs` a node whose backward is the op's VJP.
+/// Gives `outputs` a node whose backward is the op's VJP. It comes before the op's kernels, so a
+/// saved state that they overwrite counts as changed.
 void record_op(PreparedCall& prepared, const Request& request, std::span<Tensor> outputs);
 /// Makes differentiating `outputs` with respect to `inputs` an error that says `why`.
 void record_refusal(std::string_view op, std::span<const Tensor> inputs, std::span<Tensor> outputs,

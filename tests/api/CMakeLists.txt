@@ -1,11 +1,19 @@
 halograd_add_test(api_tests
   SOURCES blocks_test.cpp c_api_test.cpp derivatives_test.cpp errors_test.cpp inference_test.cpp
-          numbers_test.cpp second_order_test.cpp tape_test.cpp tensor_test.cpp threads_test.cpp
+          limits_test.cpp numbers_test.cpp plans_test.cpp second_order_test.cpp tape_test.cpp
+          tensor_test.cpp threads_test.cpp
   LIBRARIES halograd_test_patterns Threads::Threads)
 if(TARGET fashion_mnist_parts)
   target_sources(api_tests PRIVATE demo_test.cpp)
   target_link_libraries(api_tests PRIVATE fashion_mnist_parts)
 endif()
+
+# Programs of their own: one replaces operator new, one reaches inside, and one hides library ops.
+halograd_add_test(memory_tests SOURCES memory_test.cpp LIBRARIES halograd_test_patterns)
+halograd_add_test(cpu_limits_tests SOURCES cpu_limits_test.cpp LIBRARIES halograd_internal)
+halograd_add_ops(namesakes SOURCES namesake_ops.cpp DTYPES f64 NO_PACK)
+halograd_add_test(namesake_tests
+  SOURCES namesake_test.cpp LIBRARIES namesakes halograd_test_patterns)
 
 add_executable(c_program c_program.c)
 target_link_libraries(c_program PRIVATE halograd::runtime)

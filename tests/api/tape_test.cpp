@@ -67,6 +67,26 @@ TEST_CASE("a saved tensor that was changed in place is refused") {
   CHECK_REFUSED(grad({loss}, {x}), "mul: other: was changed in place");
 }
 
+TEST_CASE("a write is seen through any view of a saved tensor, and by any op") {
+  const Op fill = Op::find("fill");
+  const std::vector<std::function<void(const Tensor&)>> writes{
+      [](const Tensor& t) { t.narrow(0, 1, 1).copy_from(scalar(0)); },
+      [&](const Tensor& t) { fill.call_into({t.t(), 0.0}, {t.t()}); },
+      [](const Tensor& t) { Op::find("rsub").call_into({t, 1}, {t}); },
+      [](const Tensor& t) { _fused_sgd_({t}, {t.clone()}); }};
+  for (const auto& write : writes) {
+    const Tensor x = pattern({2, 3}).with_grad();
+    const Tensor factor = pattern({2, 3}, 1);
+    const Tensor product = sum(mul(x, factor));
+    write(factor);
+    CHECK_REFUSED(grad({product}, {x}), "mul: other: was changed in place");
+
+    const Tensor result = exp(x);
+    write(result.detach());
+    CHECK_REFUSED(grad({sum(result)}, {x}), "exp: out: was changed in place");
+  }
+}
+
 TEST_CASE("a tensor that was not saved may be changed") {
   const Tensor x = vector_of({-1, 2}).with_grad();
   const Tensor loss = sum(relu(x));

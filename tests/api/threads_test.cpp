@@ -2,7 +2,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cfenv>
+#include <chrono>
+#include <ctime>
 #include <future>
+#include <thread>
 
 #include "halograd/runtime.h"
 #include "tests/api/expect.h"
@@ -77,20 +81,62 @@ TEST_CASE("several threads may run ops and tapes at once, each with its own swit
   for (std::future<bool>& caller : callers) CHECK(caller.get());
 }
 
-TEST_CASE("a child of fork() can run threaded kernels") {
-  const ScopedThreadCount threads(3);
-  const std::vector<float> expected = network_results();
+/// Whether a child of this process gets the right sum, on several threads.
+bool child_can_sum(const Tensor& ones) {
   const pid_t child = fork();
-  REQUIRE(child >= 0);
   if (child == 0) {
-    alarm(120);  // Turns a deadlock into a failure.
+    alarm(300);  // Turns a deadlock into a failure.
     // An exception must not carry the child back into the test runner.
-    _exit([&]() noexcept { return reproduces(expected) ? 0 : 1; }());
+    _exit([&]() noexcept {
+      const Tensor twos = Op::find("add")({ones, ones})[0];
+      return sum(twos).item() == 2 * static_cast<double>(ones.numel()) ? 0 : 1;
+    }());
   }
   int status = -1;
-  REQUIRE(waitpid(child, &status, 0) == child);
-  CHECK(status == 0);
-  CHECK(reproduces(expected));
+  return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+TEST_CASE("a child of fork() can run threaded kernels, even if the pool was busy") {
+  const ScopedThreadCount threads(3);
+  const Tensor ones = Tensor::full({1 << 20}, 1);
+  CHECK(child_can_sum(ones));
+  const std::jthread busy([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) Op::find("exp")({ones});
+  });
+  for (int turn = 0; turn < 20; ++turn) CHECK(child_can_sum(ones));
+}
+
+TEST_CASE("idle threads sleep") {
+  const ScopedThreadCount threads(4);
+  exp(Tensor::full({1 << 20}, 1));
+  // Threads that went on spinning would use the processor in every one of these spells.
+  std::clock_t least = CLOCKS_PER_SEC;
+  for (int spell = 0; spell < 5; ++spell) {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    least = std::min(least, std::clock() - before);
+  }
+  CHECK(least < CLOCKS_PER_SEC / 500);
+}
+
+TEST_CASE("all threads follow the caller's rounding mode, and leave it alone") {
+  const ScopedThreadCount threads(4);
+  const Tensor ones = Tensor::full({1 << 22}, 1);
+  const Tensor tiny = Tensor::full({}, 0x1p-40);
+  for (const int mode : {FE_TONEAREST, FE_UPWARD, FE_TONEAREST}) {
+    std::fesetround(mode);
+    std::vector<Tensor> sums(8);
+    for (Tensor& result : sums) result = add(ones, tiny);
+    const int after = std::fegetround();
+    std::fesetround(FE_TONEAREST);
+    CHECK(after == mode);
+    const double expected = mode == FE_UPWARD ? 1 + 0x1p-23 : 1;
+    for (const Tensor& result : sums) {
+      CHECK(amin(result).item() == expected);
+      CHECK(amax(result).item() == expected);
+    }
+  }
+  CHECK(mul(Tensor::full({}, 0x1p-126), 0.25).item() == 0x1p-128);  // Subnormals are not flushed.
 }
 
 }  // namespace

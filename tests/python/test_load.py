@@ -23,6 +23,9 @@ HG_OP(scaled_square) {
   const halograd::dsl::Tensor x = op.input("input", {op.axes("S")});
   op.output("out", x * x * kFactor);
 }
+
+// As if a later release of the library had taken this name.
+HG_OP(mul) { op.output("out", op.input("input", {op.axes("S")}) + 1); }
 """
 PRINT_RESULT = "print(halograd.load(path).scaled_square(numpy.array([1.0, -2.0])))"
 
@@ -106,6 +109,23 @@ def test_pytorch_gets_the_op_with_its_derivatives(user, steps):
         print(gradient.tolist(), torch.autograd.grad(gradient.sum(), x)[0].tolist())
     """
     assert user.run(code) == "[6.0, -12.0] [6.0, 6.0]"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    ["import halograd.torch; halograd.load(path)", "halograd.load(path); import halograd.torch"],
+)
+def test_an_op_hides_the_librarys_of_the_same_name_from_its_user_alone(user, steps):
+    code = f"""
+        library = halograd.ops.mul
+        {steps}
+        import torch
+        a, x = numpy.array([3.0]), torch.tensor([3.0])
+        with halograd.torch.accelerate(strict=True):
+            product = x * x
+        print(halograd.ops.mul(a), library(a, a), torch.ops.halograd.mul(x).item(), product.item())
+    """
+    assert user.run(code) == "[4.] [9.] 4.0 9.0"
 
 
 def test_an_edited_header_is_built_anew(user):
