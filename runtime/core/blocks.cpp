@@ -176,7 +176,9 @@ class Blocks final : public Instruction {
       for (size_t index = 0; index < part.steps.size(); ++index)
         buffer += starts[index] * part.steps[index];
     }
-    plans_.at(kind_of(starts)).run(buffers, by_axis);
+    const Plan& plan = plans_.at(kind_of(starts));
+    buffers.resize(plan.buffer_count());
+    plan.run(buffers, by_axis);
   }
 
   std::vector<Cut> cuts_;

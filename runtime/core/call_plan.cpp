@@ -62,15 +62,15 @@ void CallPlan::make_results(const PlanKey& key, std::span<Tensor> results) const
 void CallPlan::run(const Request& request, const PlanKey& key,
                    std::span<const Tensor> results) const {
   InlineVector<char*, 32> buffers;
-  buffers.push_back(reinterpret_cast<char*>(const_cast<Number*>(request.numbers.data())));
-  for (const Tensor* tensor : request.tensors) buffers.push_back(tensor->body().data);
+  char** next = buffers.extend(buffer_count());
+  *next++ = reinterpret_cast<char*>(const_cast<Number*>(request.numbers.data()));
+  for (const Tensor* tensor : request.tensors) *next++ = tensor->body().data;
   for (const Tensor* tensor : key.extras)
-    buffers.push_back(tensor == nullptr ? nullptr : tensor->body().data);
+    *next++ = tensor == nullptr ? nullptr : tensor->body().data;
+  for (const Tensor& result : results) *next++ = result.defined() ? result.body().data : nullptr;
   for (const Need& need : needs_) {
     if (buffers[need.buffer] == nullptr) fail(op(), *need.name, need.complaint);
   }
-  for (const Tensor& result : results)
-    buffers.push_back(result.defined() ? result.body().data : nullptr);
   Plan::run(buffers);
 }
 

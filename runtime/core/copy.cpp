@@ -3,8 +3,10 @@
 #include <cstdlib>
 
 #include "runtime/core/errors.h"
+#include "runtime/core/inline_vector.h"
 #include "runtime/core/isa.h"
 #include "runtime/core/kernel_call.h"
+#include "runtime/core/per_thread.h"
 #include "runtime/core/profile.h"
 #include "runtime/core/strided.h"
 #include "runtime/core/thread_pool.h"
@@ -132,6 +134,24 @@ std::vector<CopyDim> dims_between(const TensorLayout& to, const TensorLayout& fr
   return dims;
 }
 
+void run_copy(const Plan& plan, void* to, const void* from) {
+  if (to == nullptr || from == nullptr) fail("copy", "tensor", "has no data");
+  const OpTimer timer("copy");
+  InlineVector<char*, 8> buffers(plan.buffer_count());
+  buffers[0] = static_cast<char*>(to);
+  buffers[1] = static_cast<char*>(const_cast<void*>(from));
+  plan.run(buffers);
+}
+
+struct RecentCopies {
+  struct Entry {
+    SharedLayout to;
+    SharedLayout from;
+    std::shared_ptr<const Plan> plan;
+  };
+  std::array<Entry, 64> entries;
+};
+
 }  // namespace
 
 void plan_copy(Plan& plan, CopySide to, CopySide from, std::vector<CopyDim> dims) {
@@ -171,21 +191,34 @@ void copy_elements(void* to, DType to_dtype, const void* from, DType from_dtype,
                    std::vector<CopyDim> dims) {
   if (std::any_of(dims.begin(), dims.end(), [](const CopyDim& dim) { return dim.extent == 0; }))
     return;
-  if (to == nullptr || from == nullptr) fail("copy", "tensor", "has no data");
-  const OpTimer timer("copy");
   Plan plan("copy", 2);
   plan_copy(plan, {{0}, to_dtype}, {{1}, from_dtype}, std::move(dims));
-  plan.run(std::array{static_cast<char*>(to), static_cast<char*>(const_cast<void*>(from))});
+  run_copy(plan, to, from);
 }
 
 void copy_tensor(const Tensor& to, const Tensor& from) {
-  copy_elements(to.raw_data(), to.dtype(), from.raw_data(), from.dtype(),
-                dims_between(layout_of(to), layout_of(from)));
+  if (to.numel() == 0) return;
+  RecentCopies::Entry unremembered;
+  auto* recent = per_thread<RecentCopies>();
+  const uint64_t hash = hashed(hashed(0, layout_of(to).hash), layout_of(from).hash);
+  RecentCopies::Entry& known =
+      recent == nullptr ? unremembered : recent->entries[hash % recent->entries.size()];
+  if (known.plan == nullptr || *known.to != layout_of(to) || *known.from != layout_of(from)) {
+    const auto plan = std::make_shared<Plan>("copy", 2);
+    plan_copy(*plan, {{0}, to.body().layout}, {{1}, from.body().layout});
+    known = {to.body().layout, from.body().layout, plan};
+  }
+  // A caller's pool may make other copies on this thread meanwhile.
+  const std::shared_ptr<const Plan> held = known.plan;
+  run_copy(*held, to.raw_data(), from.raw_data());
 }
 
 Tensor copy_of(const Tensor& tensor, DType dtype) {
   if (dtype > kAllDTypes.back()) fail("to", "dtype", "is no dtype");
-  Tensor result = new_tensor("copy", dense_like(layout_of(tensor), dtype));
+  const TensorLayout& layout = layout_of(tensor);
+  const bool is_alike = layout.dtype == dtype && layout.numel > 0 && is_dense(layout) &&
+                        std::ranges::count(layout.shape, 1) == 0;
+  Tensor result = new_tensor("copy", is_alike ? tensor.body().layout : dense_like(layout, dtype));
   copy_tensor(result, tensor);
   return result;
 }

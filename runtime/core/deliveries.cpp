@@ -40,6 +40,7 @@ void Deliveries::write() {
   };
   for (size_t index = 0; index < results_.size(); ++index)
     plan_copy(plan, operand(destinations_[index]), operand(results_[index]));
+  buffers.resize(plan.buffer_count());
   plan.run(buffers);
   for (const Tensor& destination : destinations_) ++destination.body().storage().version;
 }

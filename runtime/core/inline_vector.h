@@ -40,6 +40,13 @@ class InlineVector {
     reserve(size_ + 1);
     return *new (data_ + size_++) T(std::move(value));
   }
+  /// Room for `count` more entries, which the caller must write.
+  T* extend(size_t count)
+    requires std::is_trivially_copyable_v<T>
+  {
+    reserve(size_ + count);
+    return data_ + std::exchange(size_, size_ + count);
+  }
   void pop_back() { std::destroy_at(data_ + --size_); }
   template <class Range>
   void append(const Range& values) {

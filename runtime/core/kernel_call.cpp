@@ -53,14 +53,15 @@ void KernelCall::run(const RunState& state) const {
   InlineVector<const void*, 48> arguments;
   InlineVector<HalideBuffer, 16> buffers;
   InlineVector<int32_t, 16> extents;
-  extents.append(extents_);
-  buffers.reserve(buffers_.size());  // The arguments point into it.
-  arguments.push_back(static_cast<const void*>(&first_argument));
-  for (const int32_t& extent : extents) arguments.push_back(&extent);
-  for (const size_t place : scalars_) arguments.push_back(&state.scalars[place]);
+  const void** argument = arguments.extend(1 + extents_.size() + scalars_.size() + buffers_.size());
+  HalideBuffer* buffer = buffers.extend(buffers_.size());
+  int32_t* extent = extents.extend(extents_.size());
+  *argument++ = static_cast<const void*>(&first_argument);
+  for (const int32_t value : extents_) *argument++ = &(*extent++ = value);
+  for (const size_t place : scalars_) *argument++ = &state.scalars[place];
   for (const auto& [address, first_dim, rank] : buffers_) {
-    arguments.push_back(&buffers.push_back(
-        {.host = state.at(address), .dimensions = rank, .dim = dims_.data() + first_dim}));
+    *buffer = {.host = state.at(address), .dimensions = rank, .dim = dims_.data() + first_dim};
+    *argument++ = buffer++;
   }
   if (const int status = kernel_(const_cast<void**>(arguments.data()))) refuse(status);
 }

@@ -86,11 +86,11 @@ class Cache {
   void set_allocator(const hg_allocator& allocator) {
     const std::lock_guard lock(mutex_);
     callers_ = allocator;
-    has_callers_ = allocator.allocate != nullptr;
+    internal::callers_allocator_is_set = allocator.allocate != nullptr;
   }
 
   hg_allocator callers_allocator() {
-    if (!has_callers_) return {};
+    if (!internal::callers_allocator_is_set) return {};
     const std::lock_guard lock(mutex_);
     return callers_;
   }
@@ -126,7 +126,6 @@ class Cache {
   std::mutex mutex_;
   std::array<Header*, 64 * kClassesPerDoubling> free_{};
   hg_allocator callers_{};
-  std::atomic<bool> has_callers_{false};
   size_t used_ = 0;
   size_t peak_ = 0;
   size_t cached_ = 0;

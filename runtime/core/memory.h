@@ -32,6 +32,11 @@ struct ExactAllocator {
 };
 inline std::atomic<const ExactAllocator*> exact_allocator{nullptr};
 
+inline std::atomic<bool> callers_allocator_is_set{false};
+inline bool has_callers_allocator() {
+  return callers_allocator_is_set || exact_allocator != nullptr;
+}
+
 /// They spare streaming kernels most of their TLB misses.
 void ask_for_huge_pages(void* memory, size_t bytes);
 

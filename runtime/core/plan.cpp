@@ -33,16 +33,16 @@ char* nothing_at_all() {
   return reinterpret_cast<char*>(&zeros[zeros.size() / 2]);
 }
 
-/// The given ones, the constants, nothing, and then the temporaries.
-struct Buffers : InlineVector<char*, 32> {
-  explicit Buffers(size_t first) : first_temporary(first) {}
-  Buffers(const Buffers&) = delete;
-  Buffers& operator=(const Buffers&) = delete;
-  ~Buffers() {
-    for (size_t index = size(); index > first_temporary; --index) release((*this)[index - 1]);
+struct Temporaries {
+  explicit Temporaries(char** start) : first(start), end(start) {}
+  Temporaries(const Temporaries&) = delete;
+  Temporaries& operator=(const Temporaries&) = delete;
+  ~Temporaries() {
+    while (end != first) release(*--end);
   }
 
-  size_t first_temporary;
+  char** first;
+  char** end;
 };
 
 }  // namespace
@@ -65,7 +65,7 @@ Address Plan::add_temporary(int64_t elements, DType dtype) {
   if (live_ == temporaries_.size()) temporaries_.push_back(0);
   temporaries_[live_] =
       std::max(temporaries_[live_], elements * static_cast<int64_t>(element_size(dtype)));
-  return {given_ + 2 + static_cast<int>(live_++)};
+  return {given_ + kOwnBuffers + static_cast<int>(live_++)};
 }
 
 Operand Plan::add_temporary(SharedLayout layout) {
@@ -85,19 +85,19 @@ void Plan::evaluate_scalars(std::span<KernelScalar> scalars,
     scalars[place] = scalar_of(*owner_, *entry, node, block_starts);
 }
 
-void Plan::run(std::span<char* const> given, std::span<const int64_t> block_starts) const {
+void Plan::run(std::span<char*> buffers, std::span<const int64_t> block_starts) const {
   InlineVector<KernelScalar, 32> of_block;
   if (!block_starts.empty()) {
     of_block.append(scalars_);
     evaluate_scalars(of_block, block_starts);
   }
-  Buffers buffers(given.size() + 2);
-  buffers.reserve(buffers.first_temporary + temporaries_.size());
-  buffers.append(given);
-  buffers.push_back(reinterpret_cast<char*>(const_cast<int64_t*>(constants_.data())));
-  buffers.push_back(nothing_at_all());
-  for (const int64_t bytes : temporaries_)
-    buffers.push_back(static_cast<char*>(allocate_or_refuse(op_, "its scratch space", bytes)));
+  buffers[given_] = reinterpret_cast<char*>(const_cast<int64_t*>(constants_.data()));
+  buffers[nothing().buffer] = nothing_at_all();
+  Temporaries temporaries(buffers.data() + given_ + kOwnBuffers);
+  for (const int64_t bytes : temporaries_) {
+    *temporaries.end = static_cast<char*>(allocate_or_refuse(op_, "its scratch space", bytes));
+    ++temporaries.end;
+  }
 
   const RunState state{buffers.data(), block_starts.empty() ? scalars_.data() : of_block.data()};
   for (const std::unique_ptr<Instruction>& instruction : code_) instruction->run(state);

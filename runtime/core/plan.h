@@ -85,10 +85,14 @@ class Plan {
 
   /// Takes up the owner's present values.
   void renew_scalars() { evaluate_scalars(scalars_); }
-  /// All temporaries are allocated before anything is written. `block_starts` is by axis.
-  void run(std::span<char* const> given, std::span<const int64_t> block_starts = {}) const;
+  [[nodiscard]] size_t buffer_count() const { return given_ + kOwnBuffers + temporaries_.size(); }
+  /// `buffers` has buffer_count() entries, and starts with the given ones. All temporaries are
+  /// allocated before anything is written. `block_starts` is by axis.
+  void run(std::span<char*> buffers, std::span<const int64_t> block_starts = {}) const;
 
  private:
+  static constexpr int kOwnBuffers = 2;  // The constants, and nothing().
+
   struct ScalarSource {
     size_t place;
     const Binding* entry;

@@ -1,6 +1,7 @@
 #include "runtime/core/prepared_call.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "runtime/core/shorthands.h"
 #include "runtime/core/strided.h"
@@ -49,7 +50,8 @@ PreparedCall::PreparedCall(const Request& request)
 }
 
 bool PreparedCall::has_form_of(const Request& request) const {
-  if (serial_ != request.op.serial.number || !std::ranges::equal(shares_, request.shares))
+  if (serial_ != request.op.serial.number ||
+      std::memcmp(shares_.data(), request.shares.data(), std::span(shares_).size_bytes()) != 0)
     return false;
   for (size_t index = 0; index < layouts_.size(); ++index) {
     if (*layouts_[index] != layout_of(*request.tensors[index])) return false;

@@ -14,8 +14,7 @@ static_assert(std::endian::native == std::endian::little, "a bool is read from a
 
 Number real_number(double value) { return {std::bit_cast<int64_t>(value), Number::Kind::Real}; }
 
-void check_count(const LoadedOp& op, size_t count) {
-  if (count <= op.parameters.size()) return;
+[[noreturn]] void refuse_count(const LoadedOp& op, size_t count) {
   fail(op.name, "arguments",
        "it takes " + std::to_string(op.parameters.size()) + " at most, not " +
            std::to_string(count));
@@ -43,7 +42,7 @@ Request::Request(const LoadedOp& loaded, const Arguments& given) : op(loaded) {
 
 Request::Request(const LoadedOp& loaded, std::span<const ArgumentView> given) : op(loaded) {
   using Kind = ArgumentView::Kind;
-  check_count(op, given.size());
+  if (given.size() > op.items.size()) refuse_count(op, given.size());
   for (const ArgumentView& argument : given) {
     Share& share = shares.push_back({.given = argument.kind != Kind::Default});
     const size_t before = numbers.size();
@@ -71,7 +70,7 @@ Request::Request(const Request& model, std::span<const Tensor> others)
 }
 
 void Request::read(const Arguments& given) {
-  check_count(op, given.size());
+  if (given.size() > op.items.size()) refuse_count(op, given.size());
   for (const Argument& argument : given) {
     Share& share = shares.push_back({.given = argument.given});
     const size_t before = numbers.size();
@@ -88,7 +87,7 @@ void Request::read(const Arguments& given) {
   }
 }
 
-void Request::add_tensors(Share& share, std::span<const Tensor> list) {
+inline void Request::add_tensors(Share& share, std::span<const Tensor> list) {
   const size_t index = shares.size() - 1;
   for (const Tensor& tensor : list) {
     if (!tensor.defined()) {
@@ -116,16 +115,17 @@ void Request::finish() {
     tensors.resize(0);
     read(*changed);
   }
-  shares.resize(op.parameters.size());
+  shares.resize(op.items.size());
 
-  hash = op.serial.number;
-  for (const Tensor* tensor : tensors) hash = hashed(hash, layout_of(*tensor).hash);
+  uint64_t sum = op.serial.number;
+  for (const Tensor* tensor : tensors) sum = std::rotl(sum, 7) + layout_of(*tensor).hash;
   const Number* number = numbers.data();
-  for (size_t index = 0; index < shares.size(); ++index) {
+  for (size_t index = 0; number != numbers.end(); ++index) {
     for (const Number* end = number + shares[index].numbers; number != end; ++number) {
-      if (!holds_values(op.parameters[index])) hash = hashed(hash, number->bits);
+      if (!holds_values(op.parameters[index])) sum = hashed(sum, number->bits);
     }
   }
+  hash = hashed(0, sum);
 }
 
 Arguments Request::arguments() const {

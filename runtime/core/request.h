@@ -28,14 +28,13 @@ class Request {
  public:
   /// How many of the request's tensors and numbers belong to one argument.
   struct Share {
-    bool operator==(const Share&) const = default;
-
     uint32_t tensors = 0;
     uint32_t numbers = 0;
     uint32_t items = 0;  ///< The last of those numbers were read from the tensors.
     int16_t dtype = kNone;
     uint16_t given = 0;
   };
+  static_assert(std::has_unique_object_representations_v<Share>, "they are compared as bytes");
   using Shares = InlineVector<Share, 16>;
   using Numbers = InlineVector<Number, 16>;
 

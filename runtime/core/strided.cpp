@@ -1,16 +1,43 @@
 #include "runtime/core/strided.h"
 
+#include <array>
+
 #include "runtime/core/errors.h"
 #include "runtime/core/memory.h"
 
 namespace halograd::internal {
 
-TensorBody::~TensorBody() {
-  if (owned) release(data);
-}
+namespace {
 
-Tensor new_tensor(std::string_view op, SharedLayout layout) {
-  auto body = std::make_shared<TensorBody>(nullptr, std::move(layout));
+/// The runtime's own memory, from allocate().
+struct AllocatedBody : TensorBody {
+  using TensorBody::TensorBody;
+  AllocatedBody(const AllocatedBody&) = delete;
+  AllocatedBody& operator=(const AllocatedBody&) = delete;
+  ~AllocatedBody() { release(data); }
+};
+
+/// A small tensor is one allocation, of a size that malloc serves with no lock.
+template <size_t Bytes>
+struct SmallBody : TensorBody {
+  static constexpr size_t kCacheLine = 64;
+
+  explicit SmallBody(const SharedLayout& arrangement) : TensorBody(nullptr, arrangement) {
+    data = room.data() + -reinterpret_cast<uintptr_t>(room.data()) % kCacheLine;
+    owned = true;
+  }
+
+  std::array<char, Bytes + kCacheLine> room;
+};
+
+}  // namespace
+
+Tensor new_tensor(std::string_view op, const SharedLayout& layout) {
+  if (layout->high <= 768 && !has_callers_allocator()) {
+    if (layout->high <= 64) return Tensor(std::make_shared<SmallBody<64>>(layout));
+    return Tensor(std::make_shared<SmallBody<768>>(layout));
+  }
+  auto body = std::make_shared<AllocatedBody>(nullptr, layout);
   body->data = static_cast<char*>(allocate_or_refuse(op, "its result", body->layout->high));
   body->owned = true;
   return Tensor(std::move(body));

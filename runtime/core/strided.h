@@ -16,7 +16,7 @@ struct TensorBody {
   TensorBody(char* first, SharedLayout arrangement) : data(first), layout(std::move(arrangement)) {}
   TensorBody(const TensorBody&) = delete;
   TensorBody& operator=(const TensorBody&) = delete;
-  ~TensorBody();
+  ~TensorBody() = default;
 
   /// The body that stands for the memory: this one, unless it is a view.
   [[nodiscard]] const TensorBody& storage() const { return base.defined() ? base.body() : *this; }
@@ -35,7 +35,7 @@ struct TensorBody {
 inline const TensorLayout& layout_of(const Tensor& tensor) { return *tensor.body().layout; }
 
 /// The layout must have no negative strides. `op` is for the error if there is no memory.
-Tensor new_tensor(std::string_view op, SharedLayout layout);
+Tensor new_tensor(std::string_view op, const SharedLayout& layout);
 Tensor borrowed(void* data, SharedLayout layout);
 Tensor checked_borrow(void* data, std::span<const int64_t> shape, std::span<const int64_t> strides,
                       DType dtype);

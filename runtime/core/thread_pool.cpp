@@ -209,6 +209,25 @@ int callers_for(void* context, hg_task task, int first, int count, uint8_t* clos
   return loop.status;
 }
 
+/// Where Halide wanted a large buffer on the stack, it asks for heap first. If it gets none it
+/// takes the stack after all, and later frees that too. This lies above any such buffer.
+thread_local uintptr_t above_stack_buffers = 0;
+
+void* allocate_for_kernel(void* context, size_t bytes) {
+  constexpr uintptr_t kFramesOfTheHooks = 512;
+  void* memory = internal::allocate(bytes, static_cast<internal::KernelContext*>(context)->scratch);
+  if (memory != nullptr) return memory;
+  const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  above_stack_buffers = std::max(above_stack_buffers, here + kFramesOfTheHooks);
+  return nullptr;
+}
+
+void release_for_kernel(void* memory) {
+  const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  const auto address = reinterpret_cast<uintptr_t>(memory);
+  if (address < here || address > above_stack_buffers) internal::release(memory);
+}
+
 thread_local bool inside_task = false;
 
 /// Replaced ones are never freed, since a running call may still read them.
@@ -217,13 +236,10 @@ std::atomic<const hg_thread_pool*> callers_pool{nullptr};
 }  // namespace
 
 internal::KernelContext internal::kernel_context(bool threaded) {
-  const auto allocate_for = [](void* context, size_t bytes) {
-    return allocate(bytes, static_cast<KernelContext*>(context)->scratch);
-  };
   const hg_thread_pool* pool = callers_pool;
   threaded = threaded && !inside_task && (pool != nullptr || wanted_threads() > 1);
   const auto spread = pool == nullptr ? threaded_for : callers_for;
-  return {{allocate_for, release, threaded ? spread : serial_for},
+  return {{allocate_for_kernel, release_for_kernel, threaded ? spread : serial_for},
           active_scratch(),
           pool == nullptr ? hg_thread_pool{} : *pool};
 }

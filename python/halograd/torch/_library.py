@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from halograd._native import Op
-from halograd.torch import _autograd, _factories, _graph_ops, _schemas, _vmap, _writes
+from halograd.torch import _autograd, _factories, _schemas, _vmap, _writes
 from halograd.torch._calls import Call, find_op
 from halograd.torch._errors import as_in_aten
 from halograd.torch._factories import Factory
