@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "halograd/internal/shape_class.h"
 #include "runtime/core/errors.h"
 
 namespace halograd::internal {
@@ -27,7 +28,8 @@ Fit choose_form(const Geometry& geometry, const Step& step) {
 
 hg_kernel choose_entry(const Fit& fit) {
   const BoundCall& call = fit.geometry().call;
-  const int entry = fit.kernel().entries[static_cast<size_t>(arithmetic_of(call.dtype))];
+  const int entry = entry_for(fit.kernel(), arithmetic_of(call.dtype),
+                              [&](int loop) { return fit.extent(loop); });
   if (entry == kNone) {
     fail(call.op.name, call.op.parameters[0].name,
          std::string("this build has no kernel for ") + dtype_name(call.dtype),
