@@ -12,6 +12,20 @@ function(halograd_add_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
+# halograd_add_script_test(NAME MODULE [VARIABLE=value...]): a unittest module of this folder, which
+# may use the installed package through build/support.py.
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+function(halograd_add_script_test name module)
+  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -m unittest --verbose ${module})
+  set(environment ${ARGN}
+    PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=${PROJECT_SOURCE_DIR}:${PROJECT_SOURCE_DIR}/tests/build
+    HG_BUILD=${PROJECT_BINARY_DIR} HG_SCRATCH=${PROJECT_BINARY_DIR}/tests/build/scratch
+    HG_CMAKE=${CMAKE_COMMAND} HG_CTEST=${CMAKE_CTEST_COMMAND} HG_GENERATOR=${CMAKE_GENERATOR}
+    HG_MAKE=${CMAKE_MAKE_PROGRAM} HG_HALIDE_DIR=${Halide_DIR})
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED installed
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} ENVIRONMENT "${environment}" TIMEOUT 3000)
+endfunction()
+
 add_subdirectory(api)
 add_subdirectory(build)
 add_subdirectory(checks)

@@ -85,6 +85,15 @@ Cell inner_product(const Arrays& a, const Arrays& b) {
   return {static_cast<double>(sum), error};
 }
 
+bool are_transposes(const Cell& reverse, const Cell& forward) {
+  if (!std::isfinite(reverse.value) || !std::isfinite(forward.value)) return false;
+  if (std::abs(reverse.value - forward.value) > reverse.error + forward.error) {
+    throw Failure("<vjp(g), v> is " + number_text(reverse.value) + ", but <g, jvp(v)> is " +
+                  number_text(forward.value));
+  }
+  return true;
+}
+
 Arrays with_errors(Arrays found, const Arrays& bounds) {
   for (size_t array = 0; array < std::min(found.size(), bounds.size()); ++array) {
     std::vector<Cell>& cells = found[array].cells;
@@ -120,12 +129,7 @@ bool jvp_is_transpose_of_vjp(Sample& sample) {
       inner_product(backward.cotangents,
                     with_errors(to_arrays(from_slots(moved)),
                                 Reference().jvp(op.loaded(), sample.arguments, outputs, tangents)));
-  if (!std::isfinite(reverse.value) || !std::isfinite(forward.value)) return false;
-  if (std::abs(reverse.value - forward.value) > reverse.error + forward.error) {
-    throw Failure("<vjp(g), v> is " + number_text(reverse.value) + ", but <g, jvp(v)> is " +
-                  number_text(forward.value));
-  }
-  return any_defined(backward.cotangents);
+  return are_transposes(reverse, forward) && any_defined(backward.cotangents);
 }
 
 bool composite_vjp_matches_kernels(Sample& sample) {

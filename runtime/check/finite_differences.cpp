@@ -148,6 +148,23 @@ bool vjp_matches_finite_differences(Sample& sample) {
                         differentiable_arguments(sample, point), kernel_gradients(op, point));
 }
 
+bool graphs_match_finite_differences(Sample& sample) {
+  const internal::LoadedOp& op = sample.op.loaded();
+  Point point{sample.arguments, sample.draw_cotangents()};
+  const Objective weighted_outputs = [&](Reference& reference) {
+    return inner_product(point.cotangents, reference.forward(op, point.arguments).outputs);
+  };
+  const Arrays outputs = Reference().forward(op, point.arguments).outputs;
+  const Arrays gradients =
+      flattened(Reference().vjp(op, point.arguments, outputs, point.cotangents));
+  const ArraySlots tangents = sample.draw_tangents();
+  return matches_slopes(sample, "the VJP's slope", weighted_outputs,
+                        differentiable_arguments(sample, point), gradients) &&
+         are_transposes(inner_product(gradients, flattened(tangents)),
+                        inner_product(point.cotangents,
+                                      Reference().jvp(op, point.arguments, outputs, tangents)));
+}
+
 bool second_order_matches_finite_differences(Sample& sample) {
   const Op& op = sample.op;
   Point point{sample.arguments, sample.draw_cotangents()};

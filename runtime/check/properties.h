@@ -20,6 +20,8 @@ bool vjp_needs_only_what_it_names(Sample& sample);
 
 // finite_differences.cpp
 bool vjp_matches_finite_differences(Sample& sample);
+/// Both derivatives, with the reference in place of all kernels.
+bool graphs_match_finite_differences(Sample& sample);
 bool second_order_matches_finite_differences(Sample& sample);
 
 // inference.cpp
@@ -40,6 +42,8 @@ bool refuses_what_it_disclaims(Sample& sample);
 
 /// The sum of the products of all elements, with the error that follows from theirs.
 Cell inner_product(const Arrays& a, const Arrays& b);
+/// Compares <vjp(g), v> with <g, jvp(v)>, as a property does.
+bool are_transposes(const Cell& reverse, const Cell& forward);
 /// `found`, with the errors of `bounds`.
 Arrays with_errors(Arrays found, const Arrays& bounds);
 Arrays flattened(const ArraySlots& slots);
