@@ -146,7 +146,10 @@ class Linearizer {
     if (node.primitive == P::Mul) return product_rule(x, dx, node.over);
     if (node.primitive == P::AtMax) throw missing_rule(y);
     const NodeId wins = graph_.cast(op(P::Equal, x, y), ValueType::Real);
-    return op(P::Div, graph_.sum(op(P::Mul, wins, dx), node.over), graph_.sum(wins, node.over));
+    // The extreme of no terms is a constant, and must not give 0 / 0.
+    const Tensor is_empty = to_real(Tensor::from_node(graph_.extent(node.over)) == 0);
+    const NodeId winners = op(P::Add, graph_.sum(wins, node.over), is_empty.node());
+    return op(P::Div, graph_.sum(op(P::Mul, wins, dx), node.over), winners);
   }
 
   [[nodiscard]] bool is_outer_product(const Node& node) const {

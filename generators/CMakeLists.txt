@@ -52,6 +52,7 @@ add_library(halograd_compiler SHARED
   ${root}/schedules/lowering.cpp
   ${root}/schedules/own_schedule.cpp
   ${root}/schedules/plain_halide.cpp
+  ${root}/schedules/promised_reads.cpp
   ${root}/schedules/schedule.cpp
   ${root}/schedules/stages.cpp
   copy_kernels.cpp

@@ -211,6 +211,7 @@ Halide::Pipeline schedule_kernel(Lowering& lowering) {
 
 void trust_planner(Halide::Pipeline& pipeline, const std::set<std::string>& splat_strides,
                    bool keep_bounds_checks) {
+  if (!keep_bounds_checks) promise_reads_in_bounds(pipeline);
   pipeline.add_custom_lowering_pass(new TrimChecks(keep_bounds_checks));
   pipeline.add_custom_lowering_pass(new WidenIndexTerms);
   pipeline.add_custom_lowering_pass(new DensifyLoads(splat_strides));

@@ -13,6 +13,9 @@ Halide::Pipeline schedule_kernel(Lowering& lowering);
 void trust_planner(Halide::Pipeline& pipeline, const std::set<std::string>& splat_strides,
                    bool keep_bounds_checks);
 
+/// Tells Halide that each read lies within the stated bounds of the input or the Func.
+void promise_reads_in_bounds(const Halide::Pipeline& pipeline);
+
 /// The loops of a lowered kernel, for people to read.
 std::string loop_nest(const Halide::Internal::Stmt& body);
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from tools import bench, demo, lint, op_table, testing
+from tools import bench, demo, lint, op_table, search, testing
 from tools.build import build
 from tools.process import DevError, say
 
@@ -41,6 +41,9 @@ def _parser() -> argparse.ArgumentParser:
         "options", nargs=argparse.REMAINDER, help="for the part's runner: unittest, ctest or pytest"
     )
     verb.set_defaults(run=lambda given: testing.run(given.part, given.options))
+
+    verb = verbs.add_parser("search", help="search for faults for longer than the tests do")
+    search.add_arguments(verb, _positive)
 
     verb = verbs.add_parser("python", help="run a script with PyTorch and the built package")
     verb.add_argument(

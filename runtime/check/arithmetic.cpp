@@ -48,6 +48,8 @@ bool is_in_doubt(P primitive, const Cell& a, const Cell& b) {
 
 Cell CellArithmetic::rounded(double value, double inherited_error, double roundings) const {
   if (!std::isfinite(value)) return {value};
+  // Zero times an error that has no bound.
+  if (std::isnan(inherited_error)) return {value, INFINITY};
   return {value, inherited_error + roundings * unit_ * std::abs(value)};
 }
 
@@ -82,7 +84,9 @@ Cell CellArithmetic::real_map(P primitive, const Cell& a, const Cell& b) const {
       if (integral_) return {y == 0 ? 0 : std::trunc(x / y)};
       return rounded(x / y, (a.error + std::abs(x / y) * b.error) / std::abs(y));
     case P::Exp:
-      return rounded(std::exp(x), std::exp(x) * std::expm1(a.error), kFunctionRoundings);
+      // In this order an underflow never meets an overflow.
+      return rounded(std::exp(x), std::exp(x + a.error) * -std::expm1(-a.error),
+                     kFunctionRoundings);
     case P::Log:
       return rounded(std::log(x), a.error / x, kFunctionRoundings);
     case P::Sqrt:

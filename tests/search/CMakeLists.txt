@@ -1,9 +1,15 @@
 add_test(NAME random_calls COMMAND halograd_cli search --calls 40000)
 add_test(NAME large_random_calls COMMAND halograd_cli search --large --calls 200)
 
-add_executable(check_graphs check_graphs.cpp)
-target_link_libraries(check_graphs PRIVATE halograd_check halograd_core halograd_compiler ${CMAKE_DL_LIBS})
-target_compile_options(check_graphs PRIVATE -O0)
-set_target_properties(check_graphs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-halograd_add_script_test(random_programs test_programs
-  HG_CHECK_GRAPHS=$<TARGET_FILE:check_graphs> HG_CXX=${CMAKE_CXX_COMPILER})
+foreach(tool check_graphs random_table)
+  add_executable(${tool} ${tool}.cpp)
+  target_link_libraries(${tool} PRIVATE halograd_check halograd_core halograd_compiler ${CMAKE_DL_LIBS})
+  target_compile_options(${tool} PRIVATE -O0)
+  set_target_properties(${tool} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endforeach()
+halograd_add_script_test(random_programs test_programs HG_CXX=${CMAKE_CXX_COMPILER})
+
+halograd_add_ops(found_ops SOURCES found_ops.cpp DTYPES f32)
+set(found_pack --pack ${CMAKE_CURRENT_BINARY_DIR}/found_ops.hgpack)
+add_test(NAME found_ops_search COMMAND halograd_cli search ${found_pack} --calls 1000)
+halograd_add_test(found_ops_test SOURCES found_ops_test.cpp LIBRARIES found_ops halograd::runtime)

@@ -4,7 +4,7 @@ import os
 import unittest
 
 from random_program import HEADER, Program
-from support import CMAKE, PREFIX, attempt, configure, fresh, run
+from support import BUILD, CMAKE, PREFIX, attempt, configure, fresh, run
 
 FIRST = int(os.environ.get("HG_FIRST_PROGRAM", "0"))
 GRAPHS = int(os.environ.get("HG_GRAPHS", "200"))
@@ -28,13 +28,14 @@ def verdicts(seeds):
         source.write_text(HEADER + "".join(Program(seed).text() for seed in some))
         flags = ["-std=c++20", "-shared", "-fPIC", f"-I{PREFIX}/include"]
         run(os.environ["HG_CXX"], *flags, source, "-o", library)
-        lines = run(os.environ["HG_CHECK_GRAPHS"], library).splitlines()
+        lines = run(BUILD / "tests/check_graphs", library).splitlines()
         assert len(lines) == len(some), lines
         found |= {seed: line.split(" ", 1)[1] for seed, line in zip(some, lines)}
     return found
 
 
 def configure_packs(seeds):
+    """Half are in each dtype, and half have random knobs."""
     folder = fresh("programs_source")
     folder.mkdir(parents=True)
     lines = ["cmake_minimum_required(VERSION 3.28)", "project(programs LANGUAGES CXX)"]
@@ -42,7 +43,12 @@ def configure_packs(seeds):
     for seed in seeds:
         (folder / f"p{seed}.cpp").write_text(HEADER + Program(seed).text())
         dtype = "f32" if seed % 2 else "f64"
-        lines.append(f"halograd_add_ops(p{seed} SOURCES p{seed}.cpp DTYPES {dtype})")
+        options = f"SOURCES p{seed}.cpp DTYPES {dtype}"
+        if seed % 4 >= 2:
+            table = run(BUILD / "tests/random_table", Program(seed).name)
+            (folder / f"p{seed}.txt").write_text(table)
+            options += f" TUNING p{seed}.txt"
+        lines.append(f"halograd_add_ops(p{seed} {options})")
     (folder / "CMakeLists.txt").write_text("\n".join(lines))
     return configure(folder, "programs")
 

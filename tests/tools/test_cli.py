@@ -20,6 +20,8 @@ class BadUseTest(unittest.TestCase):
             (("demo", "--epochs", "0"), "whole number from 1 up"),
             (("demo", "--data", "nowhere"), "nowhere: is not a folder"),
             (("demo", "--data", "."), "has neither"),
+            (("search",), "required: part"),
+            (("search", "parsers", "json"), "there is no fuzzer json"),
             (("test", "rust"), "invalid choice"),
             (("python", "nowhere.py"), "nowhere.py: is not a file"),
             (("lint", "nowhere"), "no source file"),

@@ -1,0 +1,77 @@
+# The runtime's own code under the sanitizers, with the kernels and the tests that are built already.
+include(CheckSourceCompiles)
+
+function(_halograd_has_sanitizer result flag)
+  set(CMAKE_REQUIRED_FLAGS ${flag})
+  check_source_compiles(CXX "int main() {}" ${result})
+endfunction()
+
+# These runtimes can crash at start-up where the kernel randomizes many address bits.
+execute_process(COMMAND setarch -R true RESULT_VARIABLE refused OUTPUT_QUIET ERROR_QUIET)
+if(refused STREQUAL "0")
+  set(HALOGRAD_SANITIZER_LAUNCHER setarch -R)
+  set(HALOGRAD_SANITIZER_LAUNCHER setarch -R PARENT_SCOPE)
+endif()
+
+_halograd_has_sanitizer(HALOGRAD_HAS_TSAN -fsanitize=thread)
+if(HALOGRAD_HAS_TSAN)
+  set(core ${PROJECT_SOURCE_DIR}/runtime/core)
+  add_executable(pool_under_tsan pool_under_tsan.cpp ${core}/memory.cpp ${core}/thread_pool.cpp)
+  target_link_libraries(pool_under_tsan PRIVATE halograd_core Threads::Threads)
+  target_include_directories(pool_under_tsan PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(pool_under_tsan PRIVATE -O0 -g1 -fsanitize=thread)
+  target_link_options(pool_under_tsan PRIVATE -fsanitize=thread)
+  set_target_properties(pool_under_tsan PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME tsan_pool COMMAND ${HALOGRAD_SANITIZER_LAUNCHER} $<TARGET_FILE:pool_under_tsan>)
+endif()
+
+# Code that links this is checked for addresses and undefined behaviour, and guides the fuzzers.
+add_library(halograd_sanitized INTERFACE)
+set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr -fno-sanitize-recover=all)
+_halograd_has_sanitizer(HALOGRAD_HAS_ASAN -fsanitize=address,undefined)
+if(NOT HALOGRAD_HAS_ASAN OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  message(STATUS "No tests under ASan and UBSan: they need GCC with its sanitizers")
+  add_library(halograd_sanitized_core INTERFACE)
+  target_link_libraries(halograd_sanitized_core INTERFACE halograd_internal)
+  return()
+endif()
+add_library(halograd_coverage STATIC coverage.cpp)
+target_compile_options(halograd_sanitized INTERFACE ${sanitizers} -fsanitize-coverage=trace-pc,trace-cmp -O0 -g1)
+target_compile_definitions(halograd_sanitized INTERFACE _GLIBCXX_ASSERTIONS)
+target_link_options(halograd_sanitized INTERFACE ${sanitizers} LINKER:--wrap=__sanitizer_cov_trace_pc)
+target_link_libraries(halograd_sanitized INTERFACE halograd_coverage)
+
+get_target_property(sources halograd_core SOURCES)
+list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/runtime/ REGEX "^[^/]")
+add_library(halograd_sanitized_objects STATIC ${sources})
+add_dependencies(halograd_sanitized_objects halograd_core)
+target_link_libraries(halograd_sanitized_objects PUBLIC halograd_sanitized halograd::headers Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(halograd_sanitized_objects PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_definitions(halograd_sanitized_objects PRIVATE HALOGRAD_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(halograd_sanitized_objects PRIVATE
+  <algorithm> <cmath> <functional> <map> <memory> <mutex> <optional> <string> <vector>)
+set_target_properties(halograd_sanitized_objects PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+add_library(halograd_sanitized_core INTERFACE)
+target_link_libraries(halograd_sanitized_core INTERFACE
+  halograd_library $<LINK_LIBRARY:WHOLE_ARCHIVE,halograd_sanitized_objects>)
+
+# Loaded first, it stands in for libhalograd.so.
+add_library(sanitized_runtime SHARED ${PROJECT_SOURCE_DIR}/runtime/core/no_ops.cpp)
+target_link_libraries(sanitized_runtime PRIVATE halograd_sanitized_core)
+get_target_property(link_options halograd_runtime LINK_OPTIONS)
+target_link_options(sanitized_runtime PRIVATE ${link_options})
+set_target_properties(sanitized_runtime PROPERTIES
+  OUTPUT_NAME halograd LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
+  OUTPUT_VARIABLE asan OUTPUT_STRIP_TRAILING_WHITESPACE)
+foreach(program api_tests c_program)
+  add_test(NAME asan_${program} COMMAND ${HALOGRAD_SANITIZER_LAUNCHER}
+    env LD_PRELOAD=${asan}:$<TARGET_FILE:sanitized_runtime> ASAN_OPTIONS=allocator_may_return_null=1
+    $<TARGET_FILE:${program}>)
+endforeach()
+
+add_executable(sanitized_command ${PROJECT_SOURCE_DIR}/runtime/cli/main.cpp)
+target_link_libraries(sanitized_command PRIVATE halograd_commands halograd_sanitized_core)
+set_target_properties(sanitized_command PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_test(NAME asan_random_calls
+  COMMAND ${HALOGRAD_SANITIZER_LAUNCHER} $<TARGET_FILE:sanitized_command> search --calls 2000 --seed 2)

@@ -1,0 +1,27 @@
+// Prints a tuning table that sets every knob of an op at random.
+#include <iostream>
+
+#include "runtime/check/random.h"
+#include "runtime/tuner/table.h"
+#include "schedules/knob_table.h"
+
+int main(int argc, char** argv) {
+  using namespace halograd::internal;
+  if (argc != 2) {
+    std::cerr << "usage: random_table OP\n";
+    return 2;
+  }
+  halograd::check::Random random(0);
+  random.absorb(argv[1]);
+  TuningTable table;
+  Settings& settings = table.rows[{"cpu", argv[1], kEvery, kEvery, kEvery}].settings;
+  Knobs knobs;
+  do {
+    for (const Knob& knob : knob_table()) {
+      const size_t choice = random.below(knob.values.size());
+      knobs.*knob.member = knob.values[choice];
+      settings[knob.name] = knob.word(choice);
+    }
+  } while (conflict_among(knobs) != nullptr);
+  std::cout << table.text();
+}
