@@ -89,6 +89,7 @@ add_library(halograd_internal INTERFACE)
 target_link_libraries(halograd_internal INTERFACE halograd_runtime_static)
 target_include_directories(halograd_internal INTERFACE ${PROJECT_SOURCE_DIR})
 
+add_subdirectory(tuner)
 if(HALOGRAD_BUILD_COMMAND)
   add_subdirectory(check)
   add_subdirectory(cli)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from tools import bench, demo, lint, op_table, search, testing
+from tools import bench, demo, lint, op_table, search, testing, tune
 from tools.build import build
 from tools.process import DevError, say
 
 
 def main(words: list[str]) -> int:
-    arguments = _parser().parse_args(words)
+    # argparse cannot pass on words that start with an option.
+    arguments = _parser().parse_args(["tune"] if words[:1] == ["tune"] else words)
+    arguments.words = words[1:]
     try:
         return 0 if arguments.run(arguments) else 1
     except (DevError, OSError) as error:
@@ -59,6 +61,9 @@ def _parser() -> argparse.ArgumentParser:
     verb = verbs.add_parser("bench", help="time halograd beside PyTorch")
     bench.add_arguments(verb, _positive)
     verb.set_defaults(run=bench.run)
+
+    verb = verbs.add_parser("tune", help="search for faster schedules; see ./dev tune --help")
+    verb.set_defaults(run=lambda given: tune.run(given.words))
 
     verb = verbs.add_parser("op-table", help="write docs/ops.md from the registry")
     verb.set_defaults(run=lambda _: op_table.run())

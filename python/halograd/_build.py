@@ -20,16 +20,20 @@ class BuildError(RuntimeError):
     __module__ = "halograd"
 
 
-def build_pack(source: Path, folder: Path) -> Path:
+def build_pack(source: Path, folder: Path, tuning: Path | None = None) -> Path:
     """Builds in the empty `folder`, and gives the pack's path."""
     pack = re.sub(r"\W", "_", source.stem, flags=re.ASCII) + "_ops"
     # CMake then never meets the user's path, whatever its characters and its suffix.
     wrapper = folder / "source.cpp"
     wrapper.write_bytes(b'#include "' + os.fsencode(source) + b'"\n')
+    table = folder / "tuning.txt"
+    if tuning:
+        table.symlink_to(tuning)
     cmake = _program("cmake")
     settings = {
         "PACK": pack,
         "SOURCE": wrapper,
+        "TUNING": table if tuning else "",
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_MAKE_PROGRAM": _program("ninja"),
         "CMAKE_DISABLE_FIND_PACKAGE_Halide_Python": "ON",
@@ -42,7 +46,8 @@ def build_pack(source: Path, folder: Path) -> Path:
         raise BuildError(f"building {source} needs {needs}. {_HINT}\n{configured.stdout.strip()}")
     built = _run([cmake, "--build", str(folder)])
     if built.returncode != 0:
-        raise BuildError(f"{source} does not build:\n{_diagnostics(built.stdout, wrapper)}")
+        log = built.stdout.replace(str(table), str(tuning))
+        raise BuildError(f"{source} does not build:\n{_diagnostics(log, wrapper)}")
     return folder / f"{pack}.hgpack"
 
 

@@ -11,17 +11,22 @@ from halograd import _pack_cache, _registry
 _SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx")
 
 
-def load(path: str | os.PathLike[str]) -> SimpleNamespace:
+def load(
+    path: str | os.PathLike[str], *, tuning: str | os.PathLike[str] | None = None
+) -> SimpleNamespace:
     """Registers the ops of a C++ file or of a built .hgpack, and gives them as attributes.
 
     They also appear in `halograd.ops`, and in `torch.ops.halograd` once `halograd.torch` is
     imported. A C++ file is built once for each user, which needs a C++20 compiler and the extra
     `halograd[build]`, and raises BuildError if that fails. Either kind of file runs native code.
+    `tuning` is a tuning table to build a C++ file with, such as `python -m halograd.tune` writes.
     """
     file = Path(path).resolve(strict=True)
     suffix = Path(path).suffix
     if suffix in _SOURCE_SUFFIXES:
-        file = _pack_cache.pack_for(file)
+        file = _pack_cache.pack_for(file, Path(tuning).resolve(strict=True) if tuning else None)
     elif suffix != ".hgpack":
         raise ValueError(f"load: {path}: must end in {', '.join(_SOURCE_SUFFIXES)} or .hgpack")
+    elif tuning:
+        raise ValueError(f"load: tuning: cannot change {path}, which is built already")
     return SimpleNamespace(**{op.name: op for op in _registry.load_pack(file)})

@@ -17,26 +17,28 @@ from halograd._build import SDK, BuildError, build_pack
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
 
 
-def pack_for(source: Path) -> Path:
+def pack_for(source: Path, tuning: Path | None = None) -> Path:
     """Builds it, unless this or another process has."""
-    key = _key(source)
+    key = _key(source, tuning)
     entry = _root() / key
     if pack := _intact_pack(entry):
         return pack
     entry.mkdir(parents=True, exist_ok=True)
     with (entry / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        return _intact_pack(entry) or _build_into(entry, source)
+        return _intact_pack(entry) or _build_into(entry, source, tuning)
 
 
-def _build_into(entry: Path, source: Path) -> Path:
+def _build_into(entry: Path, source: Path, tuning: Path | None) -> Path:
     work = entry / "build"
     shutil.rmtree(work, ignore_errors=True)  # A process that was killed may have left it.
     work.mkdir()
     try:
-        built = build_pack(source, work)
-        if _key(source) != entry.name:
-            raise BuildError(f"{source} changed while it was being built")
+        built = build_pack(source, work, tuning)
+        if _key(source, tuning) != entry.name:
+            raise BuildError(
+                f"{source}{' or its table' if tuning else ''} changed while it was being built"
+            )
         return built.replace(entry / f"{_digest([built.read_bytes()])}.hgpack")
     finally:
         shutil.rmtree(work, ignore_errors=True)
@@ -53,8 +55,9 @@ def _root() -> Path:
     return Path(cache).absolute() / "halograd" / "packs"
 
 
-def _key(source: Path) -> str:
-    contents = (file.read_bytes() for file in _with_includes(source))
+def _key(source: Path, tuning: Path | None) -> str:
+    contents = [tuning.read_bytes() if tuning else b""]
+    contents += [file.read_bytes() for file in _with_includes(source)]
     return _digest([_sdk_and_processor().encode(), os.fsencode(source.name), *contents])
 
 
@@ -74,8 +77,9 @@ def _sdk_and_processor() -> str:
     """Machines may share a home folder, and kernels are built for the one that builds them."""
     walk = os.walk(SDK, followlinks=True)
     files = sorted(Path(folder, name) for folder, _, names in walk for name in names)
-    features = re.search(rb"^(flags|Features)\s*:.*", Path("/proc/cpuinfo").read_bytes(), re.M)
-    processor = [platform.machine().encode(), features.group() if features else b""]
+    fields = rb"^(?:flags|Features|vendor_id|cpu family|model|CPU part)\s*:.*"
+    features = re.findall(fields, Path("/proc/cpuinfo").read_bytes(), re.M)
+    processor = [platform.machine().encode(), *sorted(set(features))]
     return _digest([*processor, *(file.read_bytes() for file in files)])
 
 

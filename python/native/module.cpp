@@ -1,11 +1,14 @@
 // The extension halograd._native: the registry as data, and the hosts that run its ops.
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <iostream>
 
 #include "halograd/runtime.h"
 #include "python/native/arguments.h"
 #include "runtime/core/execute.h"
+#include "runtime/tuner/tune.h"
 
 namespace halograd::python {
 namespace {
@@ -158,6 +161,9 @@ NB_MODULE(_native, module) {
   bind_torch(module);
   module.def("version", hg_version);
   module.def("release_cached_memory", halograd::release_cached_memory);
+  module.def("tune", [](const std::vector<std::string>& words, const std::string& pack) {
+    return halograd::tuner::tune(words, {pack}, std::cout, std::cerr);
+  });
   module.def("thread_count", halograd::thread_count);
   module.def("set_thread_count", halograd::set_thread_count);
 }

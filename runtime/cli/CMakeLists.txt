@@ -1,5 +1,5 @@
-add_library(halograd_commands STATIC command.cpp explain.cpp formula.cpp)
-target_link_libraries(halograd_commands PUBLIC halograd_check)
+add_library(halograd_commands STATIC bench.cpp command.cpp explain.cpp formula.cpp)
+target_link_libraries(halograd_commands PUBLIC halograd_check halograd_tuner)
 
 add_executable(halograd_cli main.cpp)
 target_link_libraries(halograd_cli PRIVATE halograd_commands halograd_internal)

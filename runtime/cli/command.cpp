@@ -3,22 +3,22 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <iomanip>
 #include <utility>
 
 #include "runtime/api/text.h"
 #include "runtime/check/check.h"
 #include "runtime/check/search.h"
+#include "runtime/cli/bench.h"
 #include "runtime/cli/explain.h"
 #include "runtime/core/errors.h"
+#include "runtime/tuner/tune.h"
 
 namespace halograd::cli {
 namespace {
 
 using internal::LoadedOp;
 using internal::Source;
-using Words = std::vector<std::string>;
 
 struct Context {
   std::ostream& out;
@@ -26,32 +26,6 @@ struct Context {
   Words packs;
   std::vector<Op> ops;  ///< Those of the packs, if any is named, and else all.
 };
-
-[[noreturn]] void refuse(const std::string& why) { throw Error(ErrorKind::InvalidArgument, why); }
-
-[[noreturn]] void refuse_word(const std::string& verb, const std::string& word,
-                              const Words& options) {
-  refuse(verb + " does not take '" + word + "'" + internal::suggestions(word, options));
-}
-
-/// Removes each "NAME VALUE" and "NAME=VALUE" from `words`, and gives the values.
-Words take_option(Words& words, const std::string& name) {
-  Words values;
-  Words rest;
-  for (size_t at = 0; at < words.size(); ++at) {
-    if (words[at].starts_with(name + "=")) {
-      values.push_back(words[at].substr(name.size() + 1));
-    } else if (words[at] != name) {
-      rest.push_back(words[at]);
-    } else if (++at < words.size()) {
-      values.push_back(words[at]);
-    } else {
-      refuse(name + " needs a value");
-    }
-  }
-  words = std::move(rest);
-  return values;
-}
 
 std::string shell_word(const std::string& word) {
   const auto is_plain = [](unsigned char letter) {
@@ -117,16 +91,6 @@ int shape(const Words& words, const Context& context) {
   context.out << internal::outputs_text(op, inference) << std::flush;
   context.errors << internal::constraints_text(inference);
   return kSuccess;
-}
-
-uint64_t take_number(Words& words, const std::string& name, uint64_t number) {
-  for (const std::string& text : take_option(words, name)) {
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (error != std::errc() || end != text.data() + text.size()) {
-      refuse(name + " must be a whole number from 0 to 2^64 - 1, not '" + text + "'");
-    }
-  }
-  return number;
 }
 
 /// The ops that `names` lists, or all if it is empty.
@@ -200,6 +164,15 @@ int explain(const Words& words, const Context& context) {
   return kSuccess;
 }
 
+int run_bench(const Words& words, const Context& context) {
+  bench(words, context.out);
+  return kSuccess;
+}
+
+int run_tune(const Words& words, const Context& context) {
+  return tuner::tune(words, context.packs, context.out, context.errors);
+}
+
 constexpr const char* kPackHelp =
     "  --pack FILE   Load a pack of ops. Its ops then stand for \"all ops\"\n";
 
@@ -235,6 +208,25 @@ constexpr std::array kVerbs = {
          "  --large       Draw only sizes that span several blocks and tasks\n"},
     Verb{"explain", explain, "explain OP", "Show an op's formulas, saved tensors and loop nests",
          "Each variant has its forward, VJP and JVP, its composite rules, and its kernels.\n"},
+    Verb{"bench", run_bench, "bench OP NAME=VALUE...", "Time an op at your shapes",
+         "The arguments are those of shape, with numbers for extents. A tensor may end in\n"
+         ":channels_last or in its strides, and several calls may follow each other. For example:\n"
+         "  halograd bench mm 'self=f32[64,512]' 'mat2=f32[512,256]:1,512'\n\n"
+         "  --forward     After a call: leave out its backward pass\n"
+         "  --shapes FILE Take calls from a file, one a line\n"
+         "  --seconds N   Time each call for N seconds (default 1)\n"},
+    Verb{"tune", run_tune, "tune OP NAME=VALUE... [--seconds N]", "Search for faster schedules",
+         "Takes calls as bench does, and writes what it finds to a tuning table for the next "
+         "build.\n"
+         "  --calls N     After a call: its weight among the others\n"
+         "  --shapes FILE Take calls from a file, such as accelerate()'s stats write\n"
+         "  --seconds N   The whole budget (default 60)\n"
+         "  --table FILE  The table to write (default: the last of the pack's TUNING)\n"
+         "  --by SCOPE    Write a row for each op (default), each pass of it, or each pattern\n"
+         "  --any-shape   Write rows for all shapes, not only for the classes of these\n"
+         "  --machine M   Write rows for more processors than this model, as cpu/avx512 does\n"
+         "  --cold        Do not try the defaults and other rows first\n"
+         "  --build DIR   The folder TARGET.pack of the ops' build (default: beside the pack)\n"},
 };
 
 const Verb& find_verb(const std::string& name) {

@@ -11,7 +11,7 @@ halograd_add_test(plain_test SOURCES plain_test.cpp LIBRARIES plain_test_ops hal
 
 halograd_add_script_test(install test_install)
 set_tests_properties(install PROPERTIES FIXTURES_SETUP installed FIXTURES_REQUIRED "")
-foreach(script author_errors docs fetch_content kernels other_processors package)
+foreach(script author_errors docs fetch_content kernels other_processors package tuner)
   halograd_add_script_test(${script} test_${script})
 endforeach()
 set_tests_properties(other_processors fetch_content PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped=")

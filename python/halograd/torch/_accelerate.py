@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from halograd.torch import _graph_ops, _library
+from halograd.torch import _graph_ops, _library, _shapes
 from halograd.torch._factories import Factory
 from halograd.torch._foreach import Foreach
 from halograd.torch._overload import SEED_LIMIT, Overload
@@ -37,6 +38,13 @@ class Stats:
 
     served: Counter[str] = field(default_factory=Counter)
     fallbacks: Counter[str] = field(default_factory=Counter)
+    _calls: Counter[str] | None = field(default=None, repr=False, compare=False)
+
+    def write_shapes(self, path: str | os.PathLike[str]) -> None:
+        """Writes the served calls for `halograd tune --shapes`. Needs `record_shapes=True`."""
+        if self._calls is None:
+            raise RuntimeError("write_shapes needs accelerate(record_shapes=True)")
+        _shapes.write(self._calls, path)
 
     def __str__(self) -> str:
         both = self.served + self.fallbacks
@@ -181,18 +189,23 @@ def _is_tracing() -> bool:
 
 
 @contextlib.contextmanager
-def accelerate(strict: bool = False) -> Iterator[Stats]:
+def accelerate(strict: bool = False, *, record_shapes: bool = False) -> Iterator[Stats]:
     """Runs this thread's ATen calls, backward passes included, on halograd's kernels.
 
     A call that halograd cannot serve falls back to PyTorch and is counted. With `strict` it raises
     NotImplementedError instead. Views, allocation and reads of one number count as neither.
+    `record_shapes` makes calls slower, and lets the stats write them to a file for the tuner.
     """
     stats = Stats()
+    recorder: Any = contextlib.nullcontext()
+    if record_shapes:
+        stats._calls = Counter()
+        recorder = _shapes.Recorder(stats.served, stats.fallbacks, stats._calls)
     # In inference, PyTorch would run a whole transformer layer as one op.
     fused_layers = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:
-        with _Mode(stats, strict):
+        with _Mode(stats, strict), recorder:
             yield stats
     finally:
         torch.backends.mha.set_fastpath_enabled(fused_layers)

@@ -1,0 +1,63 @@
+#include "runtime/cli/bench.h"
+
+#include <iomanip>
+#include <sstream>
+
+#include "halograd/runtime.h"
+#include "runtime/tuner/call_data.h"
+#include "runtime/tuner/timing.h"
+
+namespace halograd::cli {
+namespace {
+
+using tuner::Pass;
+
+/// The median, and the range of the middle four fifths.
+std::string summary(const std::vector<double>& samples) {
+  const double median = tuner::quantile(samples, 0.5);
+  const auto [scale, unit] = median < 1e-6   ? std::pair(1e9, "ns")
+                             : median < 1e-3 ? std::pair(1e6, "us")
+                                             : std::pair(1e3, "ms");
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(2) << std::setw(8) << median * scale << ' ' << unit
+       << "  (" << tuner::quantile(samples, 0.1) * scale << " to "
+       << tuner::quantile(samples, 0.9) * scale << ")";
+  return text.str();
+}
+
+void time_call(const tuner::CallSpec& call, double seconds, std::ostream& out) {
+  constexpr size_t kFewestSamples = 3;
+  out << call.text << '\n' << std::flush;
+  const tuner::CallData data(call);
+  const auto forward = [&] { data.run(call.op, Pass::Forward); };
+  const auto both = [&] {
+    forward();
+    if (data.has_backward()) data.run(call.op, Pass::Backward);
+  };
+  both();
+  std::vector<double> forward_times;
+  std::vector<double> both_times;
+  for (const tuner::Stopwatch watch;
+       forward_times.size() < kFewestSamples || watch.seconds() < seconds;) {
+    forward_times.push_back(tuner::seconds_of(forward));
+    if (data.has_backward()) both_times.push_back(tuner::seconds_of(both));
+  }
+  out << "  forward            " << summary(forward_times) << '\n';
+  if (data.has_backward()) out << "  forward + backward " << summary(both_times) << '\n';
+}
+
+}  // namespace
+
+void bench(Words words, std::ostream& out) {
+  const uint64_t seconds = take_number(words, "--seconds", 1);
+  const Words files = take_option(words, "--shapes");
+  std::vector<tuner::CallSpec> calls = tuner::parse_calls(words);
+  for (const std::string& file : files)
+    std::ranges::move(tuner::read_calls(file), std::back_inserter(calls));
+  if (calls.empty())
+    refuse("bench needs a call, as in: halograd bench mm 'self=f32[512,512]' 'mat2=f32[512,512]'");
+  for (const tuner::CallSpec& call : calls) time_call(call, static_cast<double>(seconds), out);
+  out << "threads: " << thread_count() << '\n';
+}
+
+}  // namespace halograd::cli

@@ -1,0 +1,29 @@
+// Finds the kernels that some calls run, and groups them by the rows that would tune them.
+#pragma once
+
+#include <set>
+
+#include "halograd/internal/shape_class.h"
+#include "runtime/tuner/call_data.h"
+#include "runtime/tuner/table.h"
+
+namespace halograd::tuner {
+
+enum class Scope : uint8_t { Op, Pass, Pattern };
+
+/// What one row is searched for.
+struct Subject {
+  internal::TuningKey key;  ///< Without its machine.
+  internal::Arithmetic arithmetic = internal::Arithmetic::F32;
+  internal::ShapeClass shapes = internal::ShapeClass::Any;
+  std::map<std::string, std::set<size_t>> kernels;  ///< Their numbers, by op.
+  std::set<std::pair<const CallSpec*, Pass>> runs;  ///< Those that reach the kernels.
+  double seconds = 0;                               ///< In the kernels, for all calls.
+
+  [[nodiscard]] std::string name() const;
+};
+
+/// The slowest first. They point into `calls`.
+std::vector<Subject> find_subjects(const std::vector<CallSpec>& calls, Scope scope, bool any_shape);
+
+}  // namespace halograd::tuner

@@ -1,0 +1,153 @@
+#include "runtime/tuner/tune.h"
+
+#include <cmath>
+#include <cstdlib>
+#include <system_error>
+
+#include "runtime/cli/words.h"
+#include "runtime/core/registry.h"
+#include "runtime/tuner/processes.h"
+#include "runtime/tuner/row_tuner.h"
+#include "runtime/tuner/table_file.h"
+#include "runtime/tuner/text_file.h"
+
+namespace halograd::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+using cli::refuse;
+using cli::Words;
+
+class ScratchFolder {
+ public:
+  ScratchFolder() : path_(fs::absolute(fs::temp_directory_path()) / "halograd-tune-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr)
+      throw std::system_error(errno, std::generic_category(), "cannot make " + path_);
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+std::string take_last(Words& words, const std::string& name, const std::string& otherwise = "") {
+  const Words values = cli::take_option(words, name);
+  return values.empty() ? otherwise : values.back();
+}
+
+Scope scope_named(const std::string& name) {
+  if (name == "op") return Scope::Op;
+  if (name == "pass") return Scope::Pass;
+  if (name != "pattern") refuse("--by must be op, pass or pattern, not '" + name + "'");
+  return Scope::Pattern;
+}
+
+/// A file may hold the calls of other packs too.
+std::vector<CallSpec> calls_to_tune(Words words, const PackBuild& build, const Progress& progress) {
+  const Words files = cli::take_option(words, "--shapes");
+  std::vector<CallSpec> calls = parse_calls(words);
+  for (const CallSpec& call : calls) {
+    if (!build.has_op(call.op.name())) refuse(call.op.name() + " is not an op of this build");
+  }
+  std::set<std::string> others;
+  for (const std::string& file : files) {
+    for (CallSpec& call : read_calls(file)) {
+      if (build.has_op(call.op.name())) {
+        calls.push_back(std::move(call));
+      } else {
+        others.insert(call.op.name());
+      }
+    }
+  }
+  if (!others.empty())
+    progress.warn("left out, as this build lacks them: " + internal::comma_separated(others));
+  std::erase_if(calls, [](const CallSpec& call) { return call.calls == 0; });
+  if (calls.empty()) {
+    refuse(
+        "tune needs a call or --shapes FILE, as in: tune mm 'self=f32[512,512]' "
+        "'mat2=f32[512,512]'");
+  }
+  return calls;
+}
+
+/// A generator sees only the ops of its own file, so a build cannot tell.
+void warn_of_unknown_ops(const fs::path& table, const Progress& progress) {
+  for (const auto& [key, row] : read_table_if_any(table).rows) {
+    try {
+      if (key.op != internal::kEvery) Op::find(key.op.substr(0, key.op.find('/')));
+    } catch (const Error& error) {
+      progress.warn(row.place + ": warning: " + error.what());
+    }
+  }
+}
+
+/// A row gets a share that grows with its kernels' time, and what it leaves goes to the later ones.
+void tune_rows(const std::vector<Subject>& subjects, Session& session) {
+  constexpr double kFewestSeconds = 15;
+  for (auto subject = subjects.begin(); subject != subjects.end(); ++subject) {
+    const double left = session.progress.seconds_left();
+    if (left <= 0 && subject != subjects.begin()) {
+      return session.progress.say("no time was left for " +
+                                  std::to_string(subjects.end() - subject) + " more, from " +
+                                  subject->name() + " on");
+    }
+    double weights = 0;
+    for (auto later = subject; later != subjects.end(); ++later)
+      weights += std::sqrt(later->seconds);
+    const double share = left * std::sqrt(subject->seconds) / weights;
+    tune_row(*subject, std::min(left, std::max(share, kFewestSeconds)), session);
+  }
+}
+
+}  // namespace
+
+int tune(Words words, const Words& packs, std::ostream& out, std::ostream& errors) {
+  const uint64_t seconds = cli::take_number(words, "--seconds", 60);
+  if (seconds == 0 || seconds > 1000000) refuse("--seconds must be from 1 to 1000000");
+  const Scope scope = scope_named(take_last(words, "--by", "op"));
+  const bool any_shape = std::erase(words, "--any-shape") > 0;
+  const bool cold = std::erase(words, "--cold") > 0;
+  const std::string machine = take_last(words, "--machine");
+  const std::string folder =
+      take_last(words, "--build",
+                packs.empty() ? "" : fs::path(packs[0]).replace_extension(".pack").string());
+  if (folder.empty()) refuse("tune needs --pack FILE, or --build FOLDER for the library's ops");
+  const PackBuild build(folder);
+  const fs::path table = take_last(words, "--table", build.own_table());
+  if (table.empty()) refuse("tune needs --table FILE, as the ops are built with no TUNING");
+  require_writable(table);
+
+  Progress progress(static_cast<double>(seconds), out, errors);
+  const std::vector<CallSpec> calls = calls_to_tune(words, build, progress);
+  warn_of_unknown_ops(table, progress);
+  const CatchInterrupts catching;
+  const ScratchFolder scratch;
+  Session session{build, build.tables(), table, machine, cold, scratch.path(), progress};
+  const auto read = std::ranges::find_if(session.tables, [&](const fs::path& path) {
+    return fs::weakly_canonical(path) == fs::weakly_canonical(fs::absolute(table));
+  });
+  const bool is_read = read != session.tables.end();
+  (is_read ? *read : session.tables.emplace_back()) = table;
+
+  int code = 0;
+  try {
+    const std::vector<Subject> subjects = find_subjects(calls, scope, any_shape);
+    if (subjects.empty()) progress.say("these calls run no kernels of their own ops");
+    tune_rows(subjects, session);
+  } catch (const Interrupted&) {
+    code = kInterrupted;
+  }
+  const std::string advice = is_read ? "build again to use it" : "name it in the build to use it";
+  progress.say((code == 0 ? "" : "interrupted; ") + table.string() +
+               (session.has_written ? " has changed; " + advice : " is unchanged"));
+  return code;
+}
+
+}  // namespace halograd::tuner

@@ -1,0 +1,36 @@
+#include "runtime/tuner/search.h"
+
+#include <catch2/catch_test_macros.hpp>
+
+using halograd::internal::Settings;
+using halograd::tuner::Search;
+
+namespace {
+
+constexpr const char* kKnobs = "rows 1 6 1 2 4 6 8 12\nvectors 1 2 1 2 3 4\nunroll 1 1 1 2 4\n";
+
+}  // namespace
+
+TEST_CASE("the search tries earlier results first") {
+  Search search(kKnobs);
+  search.start_from_defaults();
+  search.start_from({{"rows", "12"}, {"vectors", "99"}, {"warps", "4"}});
+  CHECK(search.changes(search.propose().value()) == Settings{{"rows", "6"}, {"vectors", "2"}});
+  CHECK(search.changes(search.propose().value()) == Settings{{"rows", "12"}});
+}
+
+TEST_CASE("the search finds an optimum that needs two knobs to move at once, and ends") {
+  const auto time_of = [](const Search::Point& point) {
+    const int rows = point[0];
+    const int vectors = point[1];
+    const int spills = rows + vectors > 5 ? 100 : 0;
+    return spills - 3 * rows - 4 * std::min(vectors, 2) + point[2];
+  };
+  Search search(kKnobs);
+  std::set<Search::Point> seen;
+  while (const auto point = search.propose()) {
+    REQUIRE(seen.insert(*point).second);
+    if (time_of(*point) < time_of(search.best())) search.accept(*point);
+  }
+  CHECK(search.changes(search.best()) == Settings{{"rows", "6"}, {"vectors", "3"}});
+}
