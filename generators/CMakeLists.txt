@@ -50,7 +50,9 @@ add_library(halograd_compiler SHARED
   ${root}/schedules/cpu_scatter.cpp
   ${root}/schedules/cpu_window.cpp
   ${root}/schedules/lowering.cpp
+  ${root}/schedules/markers.cpp
   ${root}/schedules/own_schedule.cpp
+  ${root}/schedules/passes.cpp
   ${root}/schedules/plain_halide.cpp
   ${root}/schedules/promised_reads.cpp
   ${root}/schedules/schedule.cpp
@@ -58,9 +60,14 @@ add_library(halograd_compiler SHARED
   copy_kernels.cpp
   halide_adapter.cpp
   kernel_store.cpp)
-set(passes ${root}/schedules/schedule.cpp)
+# Every file with a lowering pass: the store of kernels cannot see these in a pipeline.
+set(passes ${root}/ops/math/rare_branch.cpp ${root}/schedules/markers.cpp ${root}/schedules/passes.cpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${passes})
-file(SHA256 ${passes} passes_hash)
+set(passes_hash "")
+foreach(pass ${passes})
+  file(SHA256 ${pass} hash)
+  string(APPEND passes_hash ${hash})
+endforeach()
 set_source_files_properties(kernel_store.cpp PROPERTIES COMPILE_DEFINITIONS HG_PASSES_HASH="${passes_hash}")
 add_library(halograd::compiler ALIAS halograd_compiler)
 target_link_libraries(halograd_compiler PRIVATE halograd_compiler_front $<BUILD_INTERFACE:Halide::Halide> ${CMAKE_DL_LIBS})

@@ -7,124 +7,6 @@ namespace {
 
 using namespace Halide::Internal;  // NOLINT(google-build-using-namespace): it is all IR here.
 
-/// Drops the checks that the planner has made, and has the rest return their code with no message.
-/// Those of bounds cannot see through our schedules' guards and tables, so they may be dropped too.
-class TrimChecks : public IRMutator {
- public:
-  explicit TrimChecks(bool keep_bounds) : keep_bounds_(keep_bounds) {}
-
- protected:
-  using IRMutator::visit;
-
-  Stmt visit(const AssertStmt* check) override {
-    Expr message = check->message;
-    while (const auto* let = message.as<Let>()) message = let->body;
-    const auto* error = message.as<Call>();
-    if (error == nullptr) return check;
-    if (error->name == "halide_error_requirement_failed") {
-      return AssertStmt::make(check->condition, halide_error_code_requirement_failed);
-    }
-    static const std::set<std::string> kPlanners = {
-        "halide_error_bad_type",
-        "halide_error_bad_dimensions",
-        "halide_error_constraint_violated",
-        "halide_error_buffer_argument_is_null",
-        "halide_error_host_is_null",
-        "halide_error_device_dirty_with_no_device_support"};
-    if (!keep_bounds_ || kPlanners.contains(error->name)) return Evaluate::make(0);
-    return AssertStmt::make(check->condition, halide_error_code_access_out_of_bounds);
-  }
-
-  Stmt visit(const LetStmt* let) override {
-    Stmt body = mutate(let->body);
-    if (is_pure(let->value) && !stmt_uses_var(body, let->name)) return body;
-    return LetStmt::make(let->name, let->value, body);
-  }
-
- private:
-  bool keep_bounds_;
-};
-
-/// Makes vector loads dense where the stride is either 1, or 0 over repeated values.
-class DensifyLoads : public IRMutator {
- public:
-  explicit DensifyLoads(std::set<std::string> strides) : strides_(std::move(strides)) {}
-
- protected:
-  using IRMutator::visit;
-
-  Expr visit(const Let* let) override {
-    const ScopedBinding<Expr> binding(lets_, let->name, let->value);
-    return IRMutator::visit(let);
-  }
-
-  Stmt visit(const LetStmt* let) override {
-    const ScopedBinding<Expr> binding(lets_, let->name, let->value);
-    return IRMutator::visit(let);
-  }
-
-  Expr visit(const Load* load) override {
-    Expr index = mutate(load->index);
-    if (const auto* ramp = resolve(index).as<Ramp>(); ramp != nullptr && is_splat(ramp->stride)) {
-      index = Ramp::make(ramp->base, make_one(ramp->base.type()), ramp->lanes);
-    }
-    const auto with_predicate = [&](const Expr& predicate) {
-      return Load::make(load->type, load->name, index, load->image, load->param, predicate,
-                        ModulusRemainder());
-    };
-    const Expr predicate = mutate(load->predicate);
-    if (index.same_as(load->index) && is_const_one(predicate)) return load;
-    const Expr whole = all_lanes_on(predicate);
-    if (!whole.defined()) return with_predicate(predicate);
-    // Masked loads are slow even where the target has them, so whole vectors go around them.
-    return Call::make(
-        load->type, Call::if_then_else,
-        {whole, with_predicate(const_true(load->type.lanes())), with_predicate(predicate)},
-        Call::PureIntrinsic);
-  }
-
- private:
-  [[nodiscard]] Expr resolve(const Expr& expr) const {
-    const auto* variable = expr.as<Variable>();
-    if (variable == nullptr || strides_.contains(variable->name)) return expr;
-    const Expr* value = lets_.find(variable->name);
-    return value == nullptr ? expr : resolve(*value);
-  }
-
-  /// For a predicate of the form `ramp < limit`, whether its last lane holds.
-  [[nodiscard]] Expr all_lanes_on(const Expr& predicate) const {
-    const auto* less = resolve(predicate).as<LT>();
-    const auto* ramp = less == nullptr ? nullptr : resolve(less->a).as<Ramp>();
-    const auto* limit = less == nullptr ? nullptr : resolve(less->b).as<Broadcast>();
-    if (ramp == nullptr || limit == nullptr || !is_const_one(ramp->stride)) return {};
-    return ramp->base + (ramp->lanes - 1) < limit->value;
-  }
-
-  [[nodiscard]] bool is_splat(const Expr& stride) const {
-    const Expr resolved = resolve(stride);
-    if (const auto* widened = resolved.as<Cast>()) return is_splat(widened->value);
-    const auto* variable = resolved.as<Variable>();
-    return variable != nullptr && strides_.contains(variable->name);
-  }
-
-  std::set<std::string> strides_;
-  Scope<Expr> lets_;
-};
-
-/// Adds the terms of an index in 64 bits, so that LLVM can fold the invariant ones into a pointer.
-class WidenIndexTerms : public IRMutator {
- protected:
-  using IRMutator::visit;
-
-  Expr visit(const Cast* widened) override {
-    const auto* sum = widened->value.as<Add>();
-    if (widened->type != Halide::Int(64) || sum == nullptr || sum->type != Halide::Int(32)) {
-      return IRMutator::visit(widened);
-    }
-    return mutate(Cast::make(widened->type, sum->a)) + mutate(Cast::make(widened->type, sum->b));
-  }
-};
-
 class LoopNestPrinter : public IRVisitor {
  public:
   [[nodiscard]] const std::string& text() const { return text_; }
@@ -207,14 +89,6 @@ Halide::Pipeline schedule_kernel(Lowering& lowering) {
       break;
   }
   return lowering.pipeline();
-}
-
-void trust_planner(Halide::Pipeline& pipeline, const std::set<std::string>& splat_strides,
-                   bool keep_bounds_checks) {
-  if (!keep_bounds_checks) promise_reads_in_bounds(pipeline);
-  pipeline.add_custom_lowering_pass(new TrimChecks(keep_bounds_checks));
-  pipeline.add_custom_lowering_pass(new WidenIndexTerms);
-  pipeline.add_custom_lowering_pass(new DensifyLoads(splat_strides));
 }
 
 }  // namespace halograd::internal

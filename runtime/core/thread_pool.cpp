@@ -239,7 +239,8 @@ internal::KernelContext internal::kernel_context(bool threaded) {
   const hg_thread_pool* pool = callers_pool;
   threaded = threaded && !inside_task && (pool != nullptr || wanted_threads() > 1);
   const auto spread = pool == nullptr ? threaded_for : callers_for;
-  return {{allocate_for_kernel, release_for_kernel, threaded ? spread : serial_for},
+  return {{allocate_for_kernel, release_for_kernel, threaded ? spread : serial_for,
+           threaded ? wanted_threads().load() : 1},
           active_scratch(),
           pool == nullptr ? hg_thread_pool{} : *pool};
 }

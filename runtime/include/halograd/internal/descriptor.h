@@ -175,6 +175,17 @@ struct Buffer {
 enum class Arithmetic : uint8_t { F32, F64, I64 };
 constexpr int kArithmetics = 3;
 
+/// Two axes of equal extents. The kernel reaches the first through the loop of the second.
+struct Twin {
+  int axis = kNone;
+  int looped = kNone;
+
+  auto fields() { return std::tie(axis, looped); }
+};
+
+/// What a kernel returns if it met a value that is not finite, and only a plain form may go on.
+constexpr int kDeclined = 1;
+
 /// One way to run a step. Its arguments: a context, each loop's extent, `scalars`, `buffers`.
 struct Kernel {
   std::string pattern;
@@ -184,8 +195,15 @@ struct Kernel {
   int lead = 0;                 ///< The buffer whose strides order the dimensions.
   bool in_place = false;        ///< An output may be the very memory of an input.
   std::vector<int> entries = std::vector<int>(kArithmetics, kNone);
+  /// Makes the form a route: it is valid only if this holds, and then goes before the plain forms.
+  NodeId when = kNone;
+  bool may_decline = false;
+  std::vector<Twin> twins;
 
-  auto fields() { return std::tie(pattern, loops, scalars, buffers, lead, in_place, entries); }
+  auto fields() {
+    return std::tie(pattern, loops, scalars, buffers, lead, in_place, entries, when, may_decline,
+                    twins);
+  }
 };
 
 /// Computes some slots. The planner picks the form that fits the tensors' strides.

@@ -20,6 +20,10 @@ HG_HOOK int hg_hook_do_par_for(void* context, hg_task task, int first, int count
                                                                 closure);
 }
 
+HG_HOOK int hg_hook_threads(void* context) {
+  return static_cast<hg_kernel_context*>(context)->threads;
+}
+
 // Halide's own would print and abort. The code says all that the planner needs.
 HG_HOOK int hg_hook_error_out_of_memory(void* /*context*/) { return -11; }
 

@@ -55,6 +55,7 @@ typedef struct hg_kernel_context {
   void* (*allocate)(void* context, size_t bytes);
   void (*release)(void* memory);
   int (*parallel_for)(void* context, hg_task task, int first, int count, uint8_t* closure);
+  int threads; /* That parallel_for spreads over. No result depends on it. */
 } hg_kernel_context;
 
 #ifdef __cplusplus
