@@ -16,6 +16,7 @@ namespace {
 
 std::string build_ops(const Options& options, KernelCache& cache) {
   const KernelBuilder builder(options);
+  std::cerr << builder.warnings();
   std::vector<PlannedOp> planned = plan_ops(options);
   std::vector<OpDescriptor> descriptors;
   std::vector<const KernelJob*> jobs;

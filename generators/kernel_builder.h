@@ -14,6 +14,7 @@ class KernelBuilder {
 
   /// By HG_ISA_*.
   [[nodiscard]] const std::map<int, Machine>& machines() const { return machines_; }
+  [[nodiscard]] const std::string& warnings() const { return tuning_.warnings(); }
   [[nodiscard]] Knobs knobs(const KernelJob& job, int isa) const;
   void add_shape_classes(PlannedOp& op) const;
   /// Gives the kernel's symbol. `job` must outlive the cache's build.

@@ -26,9 +26,8 @@ const Knob& knob_named(const std::string& name, const Row& row) {
   const std::optional<Pattern> pattern = pattern_of(row);
   std::vector<std::string> names;
   for (const Knob& knob : knob_table()) {
-    if (pattern && !knob.affects(*pattern)) continue;
     if (knob.name == name) return knob;
-    names.push_back(knob.name);
+    if (!pattern || knob.affects(*pattern)) names.push_back(knob.name);
   }
   if (names.empty()) refuse_at(row.second.place, "its pattern has no knobs");
   refuse_at(row.second.place, "the knob " + shown(name) + " is none of " + comma_separated(names));
@@ -60,18 +59,34 @@ auto narrowness(const Row* row) {
   return std::tuple(length(key.op), length(key.pattern), length(key.shapes), length(key.machine));
 }
 
-}  // namespace
-
-void check_knobs(const TuningTable& table) {
-  for (const Row& row : table.rows) {
-    if (!row.first.is_for_cpu()) continue;
-    for (const auto& [name, word] : row.second.settings)
-      value_named(word, knob_named(name, row), row);
+/// Empty if the setting counts.
+std::string why_ignored(const std::string& name, const std::string& word, const Row& row,
+                        const std::vector<std::string>& retired) {
+  for (const std::string& each : {row.first.pattern, name, name + "=" + word}) {
+    if (std::ranges::count(retired, each) != 0) return "this halograd no longer has " + each;
   }
+  const Knob& knob = knob_named(name, row);
+  value_named(word, knob, row);
+  // No error, since an earlier release's schedule for the pattern may have read the knob.
+  const std::optional<Pattern> pattern = pattern_of(row);
+  return !pattern || knob.affects(*pattern) ? "" : row.first.pattern + " has no such knob";
 }
 
-Tuning::Tuning(std::vector<TuningTable> tables) : tables_(std::move(tables)) {
-  std::ranges::for_each(tables_, check_knobs);
+}  // namespace
+
+Tuning::Tuning(std::vector<TuningTable> tables, const std::vector<std::string>& retired)
+    : tables_(std::move(tables)) {
+  for (TuningTable& table : tables_) {
+    for (Row& row : table.rows) {
+      if (!row.first.is_for_cpu()) continue;
+      std::erase_if(row.second.settings, [&](const auto& setting) {
+        const std::string why = why_ignored(setting.first, setting.second, row, retired);
+        if (why.empty()) return false;
+        warnings_ += row.second.place + ": warning: " + setting.first + " is ignored: " + why + "\n";
+        return true;
+      });
+    }
+  }
 }
 
 Knobs Tuning::knobs_for(const KernelJob& job, const Machine& machine) const {

@@ -10,20 +10,22 @@ namespace halograd::internal {
 /// The value that undoes what a more general row has set.
 constexpr const char* kDefaultValue = "default";
 
-/// Refuses a row for a CPU with an unknown pattern, knob or value.
-void check_knobs(const TuningTable& table);
-
 class Tuning {
  public:
-  /// A later table goes before an earlier one.
-  explicit Tuning(std::vector<TuningTable> tables);
+  /// A later table goes before an earlier one. Refuses a pattern, knob or value that is neither
+  /// known nor retired.
+  explicit Tuning(std::vector<TuningTable> tables,
+                  const std::vector<std::string>& retired = retired_words());
 
+  /// A line for each setting that is ignored.
+  [[nodiscard]] const std::string& warnings() const { return warnings_; }
   [[nodiscard]] Knobs knobs_for(const KernelJob& job, const Machine& machine) const;
   /// Gives a kernel one more job for each shape class whose knobs differ on one of the machines.
   void add_shape_classes(PlannedOp& op, const std::vector<Machine>& machines) const;
 
  private:
   std::vector<TuningTable> tables_;
+  std::string warnings_;
 };
 
 /// Those knobs that differ from their defaults, as text.

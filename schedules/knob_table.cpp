@@ -76,6 +76,11 @@ const char* conflict_among(const Knobs& knobs) {
   return nullptr;
 }
 
+const std::vector<std::string>& retired_words() {
+  static const std::vector<std::string> kWords = {};
+  return kWords;
+}
+
 bool Knob::affects(Pattern pattern) const { return std::ranges::count(patterns, pattern) != 0; }
 
 std::string Knob::word(size_t choice) const {

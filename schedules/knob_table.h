@@ -33,6 +33,10 @@ struct Knob {
 
 const std::vector<Knob>& knob_table();
 
+/// What a released table could name, but no schedule has any more: "PATTERN", "KNOB" or
+/// "KNOB=VALUE". Users' tables outlive releases, so a word that leaves knob_table() must come here.
+const std::vector<std::string>& retired_words();
+
 /// The rule that the knobs break together, or null.
 const char* conflict_among(const Knobs& knobs);
 

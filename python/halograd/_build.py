@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sysconfig
+import warnings
 from pathlib import Path
 
 SDK = Path(__file__).parent / "_sdk"
@@ -45,9 +46,12 @@ def build_pack(source: Path, folder: Path, tuning: Path | None = None) -> Path:
         needs = "a C++20 compiler, CMake 3.28 and Halide 21"
         raise BuildError(f"building {source} needs {needs}. {_HINT}\n{configured.stdout.strip()}")
     built = _run([cmake, "--build", str(folder)])
+    log = built.stdout.replace(str(table), str(tuning))
     if built.returncode != 0:
-        log = built.stdout.replace(str(table), str(tuning))
         raise BuildError(f"{source} does not build:\n{_diagnostics(log, wrapper)}")
+    for line in log.splitlines():
+        if tuning and line.startswith(f"{tuning}:"):
+            warnings.warn(line, stacklevel=1)
     return folder / f"{pack}.hgpack"
 
 

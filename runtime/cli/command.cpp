@@ -224,8 +224,7 @@ constexpr std::array kVerbs = {
          "  --table FILE  The table to write (default: the last of the pack's TUNING)\n"
          "  --by SCOPE    Write a row for each op (default), each pass of it, or each pattern\n"
          "  --any-shape   Write rows for all shapes, not only for the classes of these\n"
-         "  --machine M   Write rows for more processors than this model, as cpu/avx512 does\n"
-         "  --cold        Do not try the defaults and other rows first\n"
+         "  --cold        Take no hints from the defaults, other rows and earlier runs\n"
          "  --build DIR   The folder TARGET.pack of the ops' build (default: beside the pack)\n"},
 };
 

@@ -99,6 +99,17 @@ CallSpec parse_call(Words words) {
   return call;
 }
 
+/// A line that is pasted from a shell has quotes, and a typed list may have blanks after its commas.
+Words as_arguments(const Words& line) {
+  Words words;
+  for (std::string word : line) {
+    std::erase_if(word, [](char letter) { return letter == '\'' || letter == '"'; });
+    if (words.empty() || !words.back().ends_with(',')) words.emplace_back();
+    words.back() += word;
+  }
+  return words;
+}
+
 }  // namespace
 
 CallSpec CallSpec::resized(const std::function<int64_t(int64_t)>& resize) const {
@@ -143,12 +154,15 @@ std::vector<CallSpec> parse_calls(const Words& words) {
   return specs;
 }
 
-std::vector<CallSpec> read_calls(const std::filesystem::path& path) {
+std::vector<CallSpec> read_calls(const std::filesystem::path& path,
+                                 const std::function<bool(const std::string&)>& is_wanted) {
   std::vector<CallSpec> calls;
   for (const internal::Line& line : internal::lines_of(internal::read_text_file(path))) {
-    if (internal::is_header(line, "shapes", kShapesFormat, path)) continue;
+    if (line.words.empty() || internal::is_header(line, "shapes", kShapesFormat, path)) continue;
+    const Words words = as_arguments(line.words);
+    if (is_wanted && !is_wanted(words[0])) continue;
     try {
-      std::ranges::move(parse_calls(line.words), std::back_inserter(calls));
+      std::ranges::move(parse_calls(words), std::back_inserter(calls));
     } catch (const Error& error) {
       internal::refuse_at(internal::place_of(path, line), error.what());
     }

@@ -22,7 +22,8 @@ struct CallSpec {
 
 /// Each call reads: OP NAME=VALUE... [--calls N] [--forward]. Refuses one that the op would refuse.
 std::vector<CallSpec> parse_calls(const std::vector<std::string>& words);
-/// A line for each call.
-std::vector<CallSpec> read_calls(const std::filesystem::path& path);
+/// A line for each call. Passes over those whose op's name `is_wanted` rejects.
+std::vector<CallSpec> read_calls(const std::filesystem::path& path,
+                                 const std::function<bool(const std::string&)>& is_wanted = {});
 
 }  // namespace halograd::tuner

@@ -17,7 +17,7 @@ std::string array_name(const std::string& op) { return "hg_candidate_" + op; }
 
 }  // namespace
 
-PackBuild::PackBuild(const std::filesystem::path& folder) {
+PackBuild::PackBuild(const std::filesystem::path& folder) : folder_(folder) {
   const std::filesystem::path description = folder / "tuner.txt";
   if (!std::filesystem::exists(description)) {
     throw std::runtime_error("tuning needs the build tree of the ops, but there is no " +

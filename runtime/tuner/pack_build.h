@@ -14,6 +14,7 @@ class PackBuild {
   explicit PackBuild(const std::filesystem::path& folder);
 
   [[nodiscard]] bool has_op(const std::string& name) const { return generators_.contains(name); }
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
   [[nodiscard]] const Paths& tables() const { return tables_; }
   /// The last of the pack's TUNING, or empty.
   [[nodiscard]] const std::filesystem::path& own_table() const { return own_table_; }
@@ -30,6 +31,7 @@ class PackBuild {
   [[nodiscard]] std::vector<std::string> request(const Subject& subject, const std::string& op,
                                                  const Paths& tables) const;
 
+  std::filesystem::path folder_;
   std::string target_;
   std::vector<std::string> link_;
   Paths tables_;

@@ -1,13 +1,16 @@
 #include "runtime/tuner/row_tuner.h"
 
+#include <fstream>
 #include <iomanip>
 #include <sstream>
 
+#include "halograd/internal/serialize.h"
 #include "halograd/runtime.h"
 #include "runtime/tuner/contest.h"
 #include "runtime/tuner/processes.h"
 #include "runtime/tuner/search.h"
 #include "runtime/tuner/table_file.h"
+#include "runtime/tuner/text_file.h"
 
 namespace halograd::tuner {
 namespace {
@@ -47,7 +50,7 @@ class RowTuner {
     best_ = batch[0].library;
     batch.erase(batch.begin());
     do {
-      for (const Candidate& candidate : batch) judge(candidate, contest);
+      judge(batch, contest);
       batch = seconds_left() > 0 ? next_batch({}) : std::vector<Candidate>();
       compile(batch, std::min(seconds_left(), kLongestCompile));
     } while (!batch.empty());
@@ -60,6 +63,7 @@ class RowTuner {
     fs::path library;
     fs::path table;
     Outcome built;
+    Verdict verdict;
   };
 
   [[nodiscard]] double seconds_left() const { return seconds_ - watch_.seconds(); }
@@ -91,15 +95,22 @@ class RowTuner {
     const Outcome answer = run_in_children({ask}, kLongestCompile, tick()).at(0);
     if (!answer.failure.empty()) throw std::runtime_error(answer.failure);
     const size_t line_end = answer.output.find('\n');
-    const std::string machine = answer.output.substr(0, line_end);
-    key_.machine = session_.machine.empty() ? machine : session_.machine;
-    if (!key_.is_for_cpu() || !internal::covers(key_.machine, machine)) {
-      throw std::runtime_error("--machine must be " + machine + " or a part of it up to a slash");
-    }
+    key_.machine = answer.output.substr(0, line_end);
     return answer.output.substr(line_end + 1);
   }
 
+  /// A line for each candidate that has lost at these calls. It only changes the order of a later
+  /// search, so it does no harm if it is stale or missing.
+  [[nodiscard]] fs::path list_of_losers() const {
+    std::set<std::string> runs;
+    for (const auto& [call, pass] : subject_.runs) runs.insert(call->text);
+    const std::string name = key_.machine + subject_.name() + internal::comma_separated(runs);
+    return session_.build.folder() / ("lost_" + std::to_string(internal::checksum(name)) + ".txt");
+  }
+
   void start_from_earlier_results() {
+    std::ifstream losers(list_of_losers());
+    for (std::string line; std::getline(losers, line);) search_.put_off(line);
     search_.start_from_defaults();
     for (const bool of_this_op : {true, false}) {
       for (auto path = session_.tables.rbegin(); path != session_.tables.rend(); ++path) {
@@ -154,28 +165,60 @@ class RowTuner {
     for (size_t index = 0; index < batch.size(); ++index) batch[index].built = outcomes[index];
   }
 
-  void judge(const Candidate& candidate, const Contest& contest) {
+  void judge(std::vector<Candidate>& batch, const Contest& contest) {
+    for (Candidate& candidate : batch) screen(candidate, contest);
+    std::ranges::stable_sort(batch, {}, [](const Candidate& each) { return each.verdict.ratio; });
+    const Candidate* winner = nullptr;
+    std::vector<Search::Point> runners_up;
+    for (Candidate& candidate : batch) {
+      if (!candidate.verdict.wins) continue;
+      if (winner != nullptr) {
+        runners_up.push_back(candidate.point);
+      } else if (note(candidate, contest.confirm(candidate.library, best_))) {
+        winner = &candidate;
+      }
+    }
+    if (winner != nullptr) keep(*winner, runners_up);
+    for (const Candidate& candidate : batch) {
+      if (&candidate != winner) fs::remove_all(candidate.library.parent_path());
+    }
+  }
+
+  void screen(Candidate& candidate, const Contest& contest) {
     const std::string& problem = candidate.built.failure;
     const bool knobs_conflict = problem.starts_with(candidate.table.string());
     if (knobs_conflict || (seconds_left() <= 0 && (tried_ > 0 || !problem.empty()))) return;
     ++tried_;
-    Verdict verdict = problem.empty() ? contest.screen(candidate.library, best_)
-                                      : Verdict{.failure = "compiling fails: " + problem};
-    if (verdict.wins) verdict = contest.confirm(candidate.library, best_);
-    const std::string knobs = internal::settings_text(row_at(candidate.point));
-    if (!verdict.failure.empty()) {
-      session_.progress.warn(subject_.name() + ": dropped " + knobs + ": " +
-                             verdict.failure.substr(0, verdict.failure.find('\n')));
-    } else if (verdict.wins) {
-      set_row(session_.table, key_, row_at(candidate.point));
-      session_.has_written = true;
-      search_.accept(candidate.point);
-      best_ = candidate.library;
-      ratio_ *= verdict.ratio;
-      session_.progress.say(subject_.name() + ": kept " + knobs + ", " + times_as_fast(ratio_));
-    }
-    if (best_ != candidate.library) fs::remove_all(candidate.library.parent_path());
     show_status();
+    note(candidate, problem.empty() ? contest.screen(candidate.library, best_)
+                                    : Verdict{.failure = "compiling fails: " + problem});
+  }
+
+  /// Gives whether the candidate has won.
+  bool note(Candidate& candidate, const Verdict& verdict) const {
+    candidate.verdict = verdict;
+    if (verdict.wins) return true;
+    std::ofstream(list_of_losers(), std::ios::app) << search_.text(candidate.point) << '\n';
+    if (!verdict.failure.empty()) {
+      session_.progress.warn(subject_.name() + ": dropped " + knobs_of(candidate) + ": " +
+                             verdict.failure.substr(0, verdict.failure.find('\n')));
+    }
+    return false;
+  }
+
+  void keep(const Candidate& winner, const std::vector<Search::Point>& runners_up) {
+    set_row(session_.table, key_, row_at(winner.point));
+    session_.has_written = true;
+    search_.accept(winner.point, runners_up);
+    best_ = winner.library;
+    ratio_ *= winner.verdict.ratio;
+    session_.progress.say(subject_.name() + ": kept " + knobs_of(winner) + ", " +
+                          times_as_fast(ratio_));
+    show_status();
+  }
+
+  [[nodiscard]] std::string knobs_of(const Candidate& candidate) const {
+    return internal::settings_text(row_at(candidate.point));
   }
 
   const Subject& subject_;

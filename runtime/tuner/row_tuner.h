@@ -10,7 +10,6 @@ struct Session {
   const PackBuild& build;
   Paths tables;                 ///< All that count, in the build's order.
   std::filesystem::path table;  ///< The one of them that takes the results.
-  std::string machine;          ///< Empty for the narrowest name of this one.
   bool cold = false;            ///< Then no earlier result is tried.
   std::filesystem::path scratch;
   Progress& progress;

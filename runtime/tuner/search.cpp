@@ -27,7 +27,7 @@ Search::Search(const std::string& knobs) {
 }
 
 void Search::start_from_defaults() {
-  Point& point = earlier_results_.emplace_back();
+  Point& point = promising_.emplace_back();
   for (const Knob& knob : knobs_) point.push_back(knob.preset);
 }
 
@@ -40,8 +40,8 @@ void Search::start_from(const internal::Settings& settings) {
     const int place = place_in(knob.values, settings.at(knob.name));
     if (place < std::ssize(knob.values)) point[index] = place;
   }
-  const bool is_new = point != start_ && std::ranges::count(earlier_results_, point) == 0;
-  if (is_new && earlier_results_.size() < kMost) earlier_results_.push_back(point);
+  const bool is_new = point != start_ && std::ranges::count(promising_, point) == 0;
+  if (is_new && promising_.size() < kMost) promising_.push_back(point);
 }
 
 int Search::cost_of_move(size_t knob, int place) const {
@@ -52,13 +52,13 @@ int Search::cost_of_move(size_t knob, int place) const {
 
 std::optional<Search::Point> Search::propose() {
   constexpr int kCostOfPair = 2;
-  for (const Point& point : earlier_results_) {
-    if (tried_.insert(point).second) return point;
-  }
+  constexpr int kCostOfRepeat = 1000;
   std::optional<std::pair<int, Point>> cheapest;
   const auto consider = [&](const Point& point, int cost) {
+    if (put_off_.contains(text(point))) cost += kCostOfRepeat;
     if (!tried_.contains(point) && (!cheapest || cost < cheapest->first)) cheapest = {cost, point};
   };
+  for (const Point& point : promising_) consider(point, -kCostOfRepeat / 2);
   for (size_t knob = 0; knob < knobs_.size(); ++knob) {
     for (int place = 0; place < std::ssize(knobs_[knob].values); ++place) {
       Point point = best_;
@@ -85,12 +85,19 @@ std::optional<Search::Point> Search::propose() {
   return point;
 }
 
-void Search::accept(const Point& point) {
+void Search::accept(const Point& winner, const std::vector<Point>& runners_up) {
+  Point combined = winner;
+  for (const Point& other : runners_up) {
+    for (size_t knob = 0; knob < knobs_.size(); ++knob) {
+      if (combined[knob] == best_[knob]) combined[knob] = other[knob];
+    }
+    promising_.push_back(combined);
+  }
   for (size_t knob = 0; knob < knobs_.size(); ++knob) {
-    knobs_[knob].has_just_won = point[knob] != best_[knob];
+    knobs_[knob].has_just_won = winner[knob] != best_[knob];
     if (knobs_[knob].has_just_won) ++knobs_[knob].tries[best_[knob]];
   }
-  best_ = point;
+  best_ = winner;
 }
 
 internal::Settings Search::changes(const Point& point) const {
@@ -100,6 +107,13 @@ internal::Settings Search::changes(const Point& point) const {
       settings[knobs_[knob].name] = knobs_[knob].values.at(point[knob]);
   }
   return settings;
+}
+
+std::string Search::text(const Point& point) const {
+  internal::Settings settings;
+  for (size_t knob = 0; knob < knobs_.size(); ++knob)
+    settings[knobs_[knob].name] = knobs_[knob].values.at(point[knob]);
+  return internal::settings_text(settings);
 }
 
 }  // namespace halograd::tuner

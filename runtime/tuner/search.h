@@ -22,12 +22,16 @@ class Search {
   void start_from_defaults();
   /// What it lacks stays as it is, and what does not fit this search is ignored.
   void start_from(const internal::Settings& settings);
+  /// Has the point, as text() gave it in an earlier search, go after all others.
+  void put_off(const std::string& point) { put_off_.insert(point); }
   /// Never the same twice. Nothing once all changes of one knob and small ones of two are tried.
   std::optional<Point> propose();
-  void accept(const Point& point);
+  /// The runners-up have beaten the former best too, so their changes are tried on top next.
+  void accept(const Point& winner, const std::vector<Point>& runners_up = {});
 
   /// The knobs in which the point differs from where the search began.
   [[nodiscard]] internal::Settings changes(const Point& point) const;
+  [[nodiscard]] std::string text(const Point& point) const;
 
  private:
   struct Knob {
@@ -44,8 +48,9 @@ class Search {
   std::vector<Knob> knobs_;
   Point start_;
   Point best_;
-  std::vector<Point> earlier_results_;
+  std::vector<Point> promising_;
   std::set<Point> tried_;
+  std::set<std::string> put_off_;
 };
 
 }  // namespace halograd::tuner

@@ -57,15 +57,12 @@ std::vector<CallSpec> calls_to_tune(Words words, const PackBuild& build, const P
     if (!build.has_op(call.op.name())) refuse(call.op.name() + " is not an op of this build");
   }
   std::set<std::string> others;
-  for (const std::string& file : files) {
-    for (CallSpec& call : read_calls(file)) {
-      if (build.has_op(call.op.name())) {
-        calls.push_back(std::move(call));
-      } else {
-        others.insert(call.op.name());
-      }
-    }
-  }
+  const auto is_ours = [&](const std::string& op) {
+    if (!build.has_op(op)) others.insert(op);
+    return build.has_op(op);
+  };
+  for (const std::string& file : files)
+    std::ranges::move(read_calls(file, is_ours), std::back_inserter(calls));
   if (!others.empty())
     progress.warn("left out, as this build lacks them: " + internal::comma_separated(others));
   std::erase_if(calls, [](const CallSpec& call) { return call.calls == 0; });
@@ -114,7 +111,6 @@ int tune(Words words, const Words& packs, std::ostream& out, std::ostream& error
   const Scope scope = scope_named(take_last(words, "--by", "op"));
   const bool any_shape = std::erase(words, "--any-shape") > 0;
   const bool cold = std::erase(words, "--cold") > 0;
-  const std::string machine = take_last(words, "--machine");
   const std::string folder =
       take_last(words, "--build",
                 packs.empty() ? "" : fs::path(packs[0]).replace_extension(".pack").string());
@@ -129,7 +125,7 @@ int tune(Words words, const Words& packs, std::ostream& out, std::ostream& error
   warn_of_unknown_ops(table, progress);
   const CatchInterrupts catching;
   const ScratchFolder scratch;
-  Session session{build, build.tables(), table, machine, cold, scratch.path(), progress};
+  Session session{build, build.tables(), table, cold, scratch.path(), progress};
   const auto read = std::ranges::find_if(session.tables, [&](const fs::path& path) {
     return fs::weakly_canonical(path) == fs::weakly_canonical(fs::absolute(table));
   });

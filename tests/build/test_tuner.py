@@ -115,21 +115,26 @@ class Tuner(unittest.TestCase):
         self.assertEqual(kept.split(), other.split())
         self.assertEqual(self.new_kernels(self.rebuild()), ["cube_forward_f32_small"])
 
+    def test_a_second_run_goes_on_where_the_first_stopped(self):
+        def dropped():
+            self.table.write_text(HEADER)
+            output = self.tune_until_a_winner(["usual", "crash", "fast"], "--by", "pass")
+            return output.partition(": dropped ")[2].partition(":")[0]
+
+        self.assertNotEqual(dropped(), dropped())
+
     def test_a_win_that_does_not_repeat_is_not_kept_and_earlier_results_go_first(self):
         rows = [f"cpu/arm64/m{n} cube * f32 * task_elements={1024 << n}\n" for n in (0, 1)]
         self.table.write_text(HEADER + "".join(rows))
-        options = ("--by", "pattern", "--any-shape", "--machine", "cpu")
-        self.tune_until_a_winner(["usual", "fast once", "fast"], *options)
-        self.assertEqual(
-            self.table.read_text().splitlines()[1].split(),
-            ["cpu", "*", "elementwise", "f32", "*", "task_elements=2048"],
-        )
+        self.tune_until_a_winner(["usual", "fast once", "fast"], "--by", "pattern", "--any-shape")
+        (new,) = (row for row in self.table.read_text().splitlines()[1:] if "cube" not in row)
+        self.assertEqual(new.split()[1:], ["*", "elementwise", "f32", "*", "task_elements=2048"])
 
     def test_the_budget_ends_a_search_over_a_file_of_calls(self):
         calls = self.home / "calls.txt"
-        calls.write_bytes(b"\xef\xbb\xbfrelu self=f32[4]\r\n\r\ntotal input=f32[99] --calls 2\r\n")
+        calls.write_bytes(b"\xef\xbb\xbftheirs x=f32[4]\r\n\r\ntotal input=f32[99] --calls 2\r\n")
         output = run(*self.command, "--shapes", calls, "--seconds", 1)
-        self.assertIn("left out, as this build lacks them: relu", output)
+        self.assertIn("left out, as this build lacks them: theirs", output)
         self.assertRegex(output, r"total \w+ f32 small: \d+ tried")
 
         calls.write_text("cube input=f32[4]\ncube input=f32[N]\n")

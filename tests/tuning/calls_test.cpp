@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <fstream>
 #include <sstream>
 
 #include <catch2/catch_test_macros.hpp>
@@ -38,6 +41,15 @@ TEST_CASE("calls take layouts, weights and several ops") {
   const tuner::CallSpec smaller = calls[0].resized([](int64_t extent) { return extent - 1; });
   CHECK(smaller.arguments[0].tensors[0].text() == "f32[2,15,7,8]");
   CHECK(smaller.strides[0][0] == Sizes{840, 1, 120, 15});
+}
+
+TEST_CASE("a file of calls takes comments, a shell's quotes and blanks in lists") {
+  const auto path = std::filesystem::temp_directory_path() / ("hg_" + std::to_string(getpid()));
+  std::ofstream(path) << "# Mine.\nhalograd shapes 1\nmm 'self=f32[4, 8]' mat2=f32[8,2]:1, 8 # !";
+  const auto calls = tuner::read_calls(path);
+  std::filesystem::remove(path);
+  REQUIRE(calls.size() == 1);
+  CHECK(calls[0].text == "mm self=f32[4,8] mat2=f32[8,2]:1,8");
 }
 
 TEST_CASE("a bad call names the op and the argument") {

@@ -10,19 +10,23 @@ namespace {
 
 const Machine kMachine{.name = "cpu/avx2/amd/23/49", .vector_bytes = 32};
 
-/// The knobs of a fused-rows kernel in the VJP of `norm`, with a table for each of `texts`.
-Knobs knobs_with(const std::vector<std::string>& texts, ShapeClass shapes = ShapeClass::Large) {
+Tuning tuning_with(const std::vector<std::string>& texts) {
   std::vector<TuningTable> tables;
   tables.reserve(texts.size());
   for (const std::string& rows : texts)
     tables.push_back(parse_tuning_table("halograd tuning 1\n" + rows, "t"));
+  return Tuning(tables, {"old_pattern", "old_knob", "lanes=32"});
+}
+
+/// The knobs of a fused-rows kernel in the VJP of `norm`, with a table for each of `texts`.
+Knobs knobs_with(const std::vector<std::string>& texts, ShapeClass shapes = ShapeClass::Large) {
   KernelJob job{.name = "norm_vjp",
                 .arithmetic = Arithmetic::F32,
                 .op = "norm",
                 .pass = "vjp",
                 .shapes = shapes};
   job.graph.pattern = Pattern::RowFused;
-  return Tuning(tables).knobs_for(job, kMachine);
+  return tuning_with(texts).knobs_for(job, kMachine);
 }
 
 }  // namespace
@@ -70,10 +74,24 @@ TEST_CASE("bad knobs give the row's place") {
   };
   check("cpu/arm64 mm rows f32 * lanes=2", "the pattern 'rows' is none of elementwise");
   check("cpu mm * f32 * lane=2", "the knob 'lane' is none of lanes");
-  check("cpu mm scan f32 * tile_rows=2", "the knob 'tile_rows' is none of lanes");
+  check("cpu mm scan f32 * lane=2", "the knob 'lane' is none of lanes");
   check("cpu mm * f32 * lanes=3", "lanes cannot be '3', only 2, 4, 8, 16 or default");
   check("cpu * * f32 * lanes=16 accumulators=8\ncpu norm * f32 * task_elements=1024",
         "for norm_vjp, lanes times");
+}
+
+TEST_CASE("what only an earlier release had is ignored, with a warning") {
+  const std::string rows =
+      "cpu * * f32 * old_knob=7 task_elements=1024\n"
+      "cpu * fused_rows f32 * lanes=32 tile_rows=2\n"
+      "cpu * old_pattern f32 * lanes=2\n";
+  CHECK(knobs_with({rows}) == knobs_with({"cpu * * f32 * task_elements=1024"}));
+  CHECK(knobs_with({rows}).task_elements == 1024);
+  CHECK(tuning_with({rows}).warnings() ==
+        "t:2: warning: old_knob is ignored: this halograd no longer has old_knob\n"
+        "t:3: warning: lanes is ignored: this halograd no longer has lanes=32\n"
+        "t:3: warning: tile_rows is ignored: fused_rows has no such knob\n"
+        "t:4: warning: lanes is ignored: this halograd no longer has old_pattern\n");
 }
 
 TEST_CASE("a kernel's shape class follows from its extents") {

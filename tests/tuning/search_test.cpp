@@ -19,6 +19,22 @@ TEST_CASE("the search tries earlier results first") {
   CHECK(search.changes(search.propose().value()) == Settings{{"rows", "12"}});
 }
 
+TEST_CASE("the changes of runners-up are tried on top of the winner") {
+  Search search(kKnobs);
+  search.accept({3, 0, 0}, {{1, 2, 0}, {0, 0, 2}});
+  CHECK(search.propose() == Search::Point{3, 2, 0});
+  CHECK(search.propose() == Search::Point{3, 2, 2});
+}
+
+TEST_CASE("what lost in an earlier search goes last") {
+  Search search(kKnobs);
+  search.start_from_defaults();
+  search.put_off("rows=6 unroll=1 vectors=2");
+  std::vector<std::string> order;
+  while (const auto point = search.propose()) order.push_back(search.text(*point));
+  CHECK(order.back() == "rows=6 unroll=1 vectors=2");
+}
+
 TEST_CASE("the search finds an optimum that needs two knobs to move at once, and ends") {
   const auto time_of = [](const Search::Point& point) {
     const int rows = point[0];
