@@ -251,8 +251,8 @@ Scalar Op::is_floating() { return category() == 2; }
 Scalar Op::is_bool() { return category() == 0; }
 
 Scalar Op::is_16_bit_float() {
-  return Tensor::from_node(
-      graph().intern({.kind = NodeKind::Category, .type = ValueType::Boolean, .uniform = true}));
+  return Tensor::from_node(graph().intern(
+      {.kind = NodeKind::Is16BitFloat, .type = ValueType::Boolean, .uniform = true}));
 }
 
 Scalar Op::epsilon() {

@@ -1,22 +1,12 @@
 // Not ATen's ops: what any gather or scatter is stated in, for derivatives of higher orders.
 // Positions count a tensor's elements in row-major order.
-#include "halograd/dsl.h"
+#include "sized_run.h"
 
 using namespace halograd::dsl;
 
-namespace {
-
-Axis sized_run(Op& op) {
-  const Axis s = op.axes("S");
-  s.set_sizes(op.integers("size"));
-  return s;
-}
-
-}  // namespace
-
 HG_OP(_positions) {
   op.takes_only(Also::Int64);
-  const Axis s = sized_run(op);
+  const Axis s = sized_run(op, "size");
   op.output("out", {s}, s.index());
 }
 
@@ -33,7 +23,7 @@ HG_OP(_put_sums) {
   const Axis p = op.axes("P");
   const Tensor terms = op.input("terms", {p});
   const Tensor positions = op.indices("positions", {p}).domain(-1, 8);
-  const Axis s = sized_run(op);
+  const Axis s = sized_run(op, "size");
   op.output("out", {s}, scatter_sum(terms, {{s, positions}}, {p}, Outside::Dropped));
 }
 
@@ -43,6 +33,6 @@ HG_OP(_put_largest) {
   const Axis p = op.axes("P");
   const Tensor terms = op.indices("terms", {p});
   const Tensor positions = op.indices("positions", {p}).domain(-1, 8);
-  const Axis s = sized_run(op);
+  const Axis s = sized_run(op, "size");
   op.output("out", {s}, scatter_max(terms, {{s, positions}}, {p}, Outside::Dropped));
 }

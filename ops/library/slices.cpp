@@ -1,15 +1,9 @@
 // Ops that put a tensor in the place of a slice of a larger one.
-#include "halograd/dsl.h"
+#include "sized_run.h"
 
 using namespace halograd::dsl;
 
 namespace {
-
-Axis sized_run(Op& op) {
-  const Axis whole = op.axes("S", 1);
-  whole.set_sizes(op.integers("input_sizes"));
-  return whole;
-}
 
 /// Python's rule for either end of a slice.
 Scalar clipped(const Scalar& end, const Axis& along) {
@@ -57,13 +51,13 @@ void define_selection(Op& op, const Axis& whole, Input& part, const Tensor& arou
 HG_OP(slice_backward) {
   op.takes(Also::IntegersAndBool);
   Input g = op.input("grad_output", {}).broadcasts();
-  define_slice(op, sized_run(op), g, 0);
+  define_slice(op, sized_run(op, "input_sizes", 1), g, 0);
 }
 
 HG_OP(select_backward) {
   op.takes(Also::IntegersAndBool);
   Input g = op.input("grad_output", {}).broadcasts();
-  define_selection(op, sized_run(op), g, 0);
+  define_selection(op, sized_run(op, "input_sizes", 1), g, 0);
 }
 
 HG_OP(slice_scatter) {

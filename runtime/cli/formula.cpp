@@ -69,7 +69,9 @@ class Printer {
         return {"size(" + over + "[" + std::to_string(node.element - (node.element > 0 ? 1 : 0)) +
                 "])"};
       case NodeKind::Category:
-        return {node.type == ValueType::Boolean ? "is_16_bit_float" : "dtype_category"};
+        return {"dtype_category"};
+      case NodeKind::Is16BitFloat:
+        return {"is_16_bit_float"};
       case NodeKind::Epsilon:
         return {"epsilon"};
       case NodeKind::Scan:

@@ -34,9 +34,7 @@ bool Binding::reads_value(NodeId id) const {
 
 Sym Binding::evaluate_leaf(const Node& node) const {
   if (node.kind == NodeKind::Epsilon) return dtype_ == DType::F64 ? 0x1p-52 : 0x1p-23;
-  // As a truth value, the category tells the floating dtypes that are computed in a wider one.
-  if (node.kind == NodeKind::Category && node.type == ValueType::Boolean)
-    return is_floating(dtype_) && dtype_ != compute_dtype(dtype_);
+  if (node.kind == NodeKind::Is16BitFloat) return dtype_ == DType::F16 || dtype_ == DType::BF16;
   if (node.kind == NodeKind::Category)
     return is_floating(dtype_) ? 2 : dtype_ == DType::Bool ? 0 : 1;
   if (node.kind == NodeKind::Extent && node.element != 0) return extent_of_one(node);

@@ -85,7 +85,8 @@ enum class NodeKind : uint8_t {
   /// (operands, [seed]) of algorithm `index` in plain Halide. `element` is 0 for its result, 1 + i
   /// for the gradient of operand i, and -1 - i for the result's tangent along operand i.
   Plain,
-  Epsilon,  ///< Of the type that the call is computed in.
+  Epsilon,       ///< Of the type that the call is computed in.
+  Is16BitFloat,  ///< Whether the call's dtype is f16 or bf16.
 };
 
 struct Node {
