@@ -137,8 +137,12 @@ Inference Op::infer(const SpecArguments& arguments) const {
 
 Trace Op::trace_vjp(const SpecArguments& arguments, const SlotFlags& stop_gradients) const {
   const BoundCall bound(*loaded_, arguments);
-  return internal::trace_vjp(bound, internal::wanted_gradients(bound, stop_gradients),
-                             std::vector<bool>(bound.outputs.size(), true));
+  try {
+    return internal::trace_vjp(bound, internal::wanted_gradients(bound, stop_gradients),
+                               std::vector<bool>(bound.outputs.size(), true));
+  } catch (const std::overflow_error&) {
+    internal::refuse_overflow(*loaded_);
+  }
 }
 
 }  // namespace halograd

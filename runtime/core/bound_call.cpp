@@ -182,6 +182,8 @@ BoundCall::BoundCall(const LoadedOp& loaded, SpecArguments given, bool partial)
     refuse_attributes_beyond_dtype(*this);
   } catch (const std::overflow_error&) {
     refuse_overflow(op);
+  } catch (const ExpressionTooLarge& error) {
+    fail(op.name, "its symbolic sizes", error.what(), ErrorKind::Unsupported);
   }
 }
 

@@ -165,7 +165,9 @@ Sym combine(P primitive, const Sym& a, const Sym& b) {
       result.terms[product] =
           checked(P::Add, result.terms[product], checked(P::Mul, coefficient, other));
     }
+    if (result.terms.size() > ExpressionTooLarge::kMostTerms) break;
   }
+  if (result.terms.size() > ExpressionTooLarge::kMostTerms) throw ExpressionTooLarge();
   return Sym(std::move(result));
 }
 
@@ -231,6 +233,7 @@ std::optional<Sym> simplify_integers(P primitive, const Sym& a, const Sym& b) {
 }  // namespace
 
 Sym opaque(const std::string& text) {
+  if (text.size() > ExpressionTooLarge::kLongestAtom) throw ExpressionTooLarge();
   Polynomial atom;
   atom.terms[{text}] = 1;
   return Sym(std::move(atom));
@@ -273,6 +276,9 @@ Sym::Sym(internal::Polynomial terms) {
 
 Sym Sym::symbol(const std::string& name) {
   const auto in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  constexpr size_t kLongestName = 256;
+  if (name.size() > kLongestName)
+    internal::fail("symbol", "name", "is longer than 256 characters", ErrorKind::Unsupported);
   if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ||
       !std::all_of(name.begin(), name.end(), in_name)) {
     internal::fail("symbol", "name", "'" + name + "' is not a name");

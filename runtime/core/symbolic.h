@@ -16,7 +16,17 @@ struct Polynomial {
   std::map<std::vector<std::string>, int64_t> terms;  ///< Sorted atoms, and their coefficient.
 };
 
-/// Applies a primitive whose result has `type`. Throws std::overflow_error.
+/// Products of sums and nested choices grow exponentially, so an expression has a largest size.
+struct ExpressionTooLarge : Error {
+  static constexpr size_t kMostTerms = 2048;
+  static constexpr size_t kLongestAtom = size_t{1} << 16;
+
+  ExpressionTooLarge()
+      : Error(ErrorKind::Unsupported,
+              "an expression has more than 2048 terms or 65536 characters") {}
+};
+
+/// Applies a primitive whose result has `type`. Throws std::overflow_error and ExpressionTooLarge.
 Sym apply(Primitive primitive, ValueType type, std::span<const Sym> args);
 
 inline Sym apply(Primitive primitive, const Sym& a, const Sym& b) {

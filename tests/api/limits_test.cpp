@@ -118,5 +118,18 @@ TEST_CASE("what is beyond the limits is refused at once") {
   CHECK_REFUSED(mm(one.expand({int64_t{1} << 30, 1}), one.expand({1, int64_t{1} << 30})), "mm: ");
 }
 
+TEST_CASE("symbolic sizes have a largest size") {
+  const auto joined = [](int count) {
+    std::vector<TensorSpec> parts;
+    parts.reserve(count);
+    for (int part = 0; part < count; ++part)
+      parts.push_back({DType::F32, {Sym::symbol("N" + std::to_string(part)), 3}});
+    return Op::find("cat").infer({parts}).outputs.at(0).value_or(TensorSpec());
+  };
+  CHECK_THAT(joined(500).text(), ContainsSubstring(" + N499 + "));
+  CHECK_REFUSED(joined(2100), "cat: its symbolic sizes: an expression has more than 2048");
+  CHECK_REFUSED(Sym::symbol(std::string(257, 'N')), "symbol: name: is longer than 256");
+}
+
 }  // namespace
 }  // namespace halograd::testing
