@@ -39,19 +39,28 @@ const ExchangeApi* exchange_api(nb::handle tensor_type) {
 
 using RangeTask = void (*)(int64_t begin, int64_t end, void* context);
 using TorchParallelFor = int32_t (*)(int64_t begin, int64_t end, int64_t grain, RangeTask, void*);
+using TorchThreadCount = int32_t (*)(uint32_t* count);
 
-void use_thread_pool(uintptr_t torch_parallel_for) {
-  const auto parallel_for = [](void* user, int count, void (*task)(void*, int), void* closure) {
+void use_thread_pool(uintptr_t torch_parallel_for, uintptr_t torch_get_num_threads) {
+  // NOLINTBEGIN(performance-no-int-to-ptr): ctypes gives the addresses as numbers.
+  static const auto spread = reinterpret_cast<TorchParallelFor>(torch_parallel_for);
+  static const auto count_threads = reinterpret_cast<TorchThreadCount>(torch_get_num_threads);
+  // NOLINTEND(performance-no-int-to-ptr)
+  const auto parallel_for = [](void* /*user*/, int count, void (*task)(void*, int), void* closure) {
     std::pair loop(task, closure);
     const RangeTask run = [](int64_t begin, int64_t end, void* context) {
       const auto& [own_task, own_closure] = *static_cast<decltype(loop)*>(context);
       for (int64_t index = begin; index < end; ++index)
         own_task(own_closure, static_cast<int>(index));
     };
-    reinterpret_cast<TorchParallelFor>(user)(0, count, 1, run, &loop);
+    spread(0, count, 1, run, &loop);
   };
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives the address as a number.
-  const hg_thread_pool pool{parallel_for, reinterpret_cast<void*>(torch_parallel_for)};
+  const auto thread_count = [](void* /*user*/) {
+    uint32_t count = 1;
+    count_threads(&count);
+    return static_cast<int>(count);
+  };
+  const hg_thread_pool pool{parallel_for, nullptr, thread_count};
   hg_set_thread_pool(&pool);
 }
 

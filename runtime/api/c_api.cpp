@@ -301,15 +301,19 @@ hg_status hg_vjp(const hg_op* op, const hg_argument* arguments, size_t argument_
   });
 }
 
-hg_status hg_saved_for_vjp(const hg_op* op, const hg_argument* arguments, size_t argument_count,
-                           uint8_t* argument_saved, uint8_t* output_saved, size_t output_count) {
+hg_status hg_saved_for_vjp(const hg_op* op, const hg_argument* arguments, const uint8_t* stopped,
+                           size_t argument_count, uint8_t* argument_saved, uint8_t* output_saved,
+                           size_t output_count) {
   return guarded([&] {
     const Converter c(op);
     c.check_output_count(output_count);
     c.present(argument_saved, argument_count, "argument_saved");
     c.present(output_saved, output_count, "output_saved");
-    const std::vector<std::string> saved =
-        c.op.saved_for_vjp(c.arguments(arguments, argument_count));
+    const Arguments converted = c.arguments(arguments, argument_count);
+    halograd::SlotFlags stop_gradients(stopped == nullptr ? 0 : argument_count);
+    for (size_t slot = 0; slot < stop_gradients.size(); ++slot)
+      stop_gradients[slot].assign(converted[slot].tensors.size(), stopped[slot] != 0);
+    const std::vector<std::string> saved = c.op.saved_for_vjp(converted, stop_gradients);
     const auto mark = [&](const std::vector<std::string>& names, size_t count, uint8_t* flags) {
       for (size_t index = 0; index < count; ++index)
         flags[index] = std::count(saved.begin(), saved.end(), names[index]) != 0 ? 1 : 0;

@@ -53,8 +53,59 @@ int serial_for(void* context, hg_task task, int first, int count, uint8_t* closu
   return 0;
 }
 
-/// Runs one loop at a time. Each thread starts on its own stretch, which keeps memory streams long
-/// and data in the same core's cache from op to op, and then helps with the others'.
+/// A loop that threads share. Each starts on its own stretch, which keeps memory streams long and
+/// data in the same core's cache from op to op, and then helps with the others'.
+class SharedLoop {
+ public:
+  void start(void* context, hg_task task, int first, int count, uint8_t* closure, int threads) {
+    context_ = context;
+    task_ = task;
+    closure_ = closure;
+    stretch_count_ = std::min<int>(threads, std::ssize(stretches_));
+    chunk_ = std::max(1, count / (threads * 16));
+    std::fegetenv(&environment_);
+    for (int64_t stretch = 0; stretch < stretch_count_; ++stretch) {
+      stretches_[stretch].next.store(first + count * stretch / stretch_count_,
+                                     std::memory_order_relaxed);
+      stretches_[stretch].end = first + count * (stretch + 1) / stretch_count_;
+    }
+    status_.store(0, std::memory_order_relaxed);
+  }
+
+  void work(int thread) {
+    for (int offset = 0; offset < stretch_count_; ++offset) {
+      Stretch& stretch = stretches_[(thread + offset) % stretch_count_];
+      for (int64_t begin = 0; (begin = stretch.next.fetch_add(chunk_)) < stretch.end;) {
+        const auto count = static_cast<int>(std::min<int64_t>(chunk_, stretch.end - begin));
+        if (const int status =
+                serial_for(context_, task_, static_cast<int>(begin), count, closure_))
+          status_ = status;
+      }
+    }
+  }
+
+  /// Takes on the rounding and flushing of the thread that started the loop, or results would
+  /// depend on which thread takes a task.
+  void adopt_environment() const { std::fesetenv(&environment_); }
+  [[nodiscard]] int status() const { return status_; }
+
+ private:
+  struct alignas(64) Stretch {
+    std::atomic<int64_t> next;
+    int64_t end = 0;
+  };
+
+  void* context_ = nullptr;
+  hg_task task_ = nullptr;
+  uint8_t* closure_ = nullptr;
+  int stretch_count_ = 0;
+  int chunk_ = 0;
+  std::fenv_t environment_{};
+  std::atomic<int> status_{0};
+  std::array<Stretch, 64> stretches_;
+};
+
+/// Runs one loop at a time.
 class Pool {
  public:
   /// It is never destroyed, and takes no allocation, which could throw through a kernel. A child of
@@ -73,44 +124,23 @@ class Pool {
     if (busy_.exchange(true, std::memory_order_acquire)) {
       return serial_for(context, task, first, count, closure);
     }
-    const int threads = start_workers(std::min(wanted_threads().load(), count));
-    job_ = {context, task, closure, threads, std::max(1, count / (threads * 16))};
-    std::fegetenv(&job_.environment);
-    for (int64_t thread = 0; thread < threads; ++thread) {
-      stretches_[thread].next = first + count * thread / threads;
-      stretches_[thread].end = first + count * (thread + 1) / threads;
-    }
-    status_ = 0;
+    threads_ = start_workers(std::min(wanted_threads().load(), count));
+    loop_.start(context, task, first, count, closure, threads_);
     open_ = true;
     ++generation_;
     if (sleepers_ > 0) {
       const std::lock_guard lock(mutex_);
       wake_.notify_all();
     }
-    work(0);
+    loop_.work(0);
     open_ = false;
     for (int spins = 0; helpers_ > 0; ++spins) spins < 4096 ? relax() : std::this_thread::yield();
-    const int status = status_;
+    const int status = loop_.status();
     busy_.store(false, std::memory_order_release);
     return status;
   }
 
  private:
-  struct Job {
-    void* context;
-    hg_task task;
-    uint8_t* closure;
-    int threads;
-    int chunk;
-    /// The caller's rounding and flushing, or results would depend on which thread takes a task.
-    std::fenv_t environment;
-  };
-
-  struct alignas(64) Stretch {
-    std::atomic<int64_t> next;
-    int64_t end;
-  };
-
   /// Gives the number of threads that can take part, which is fewer if the system refuses some.
   int start_workers(int threads) {
     if (workers_ + 1 >= threads) return threads;
@@ -132,18 +162,6 @@ class Pool {
     return threads;
   }
 
-  void work(int thread) {
-    for (int offset = 0; offset < job_.threads; ++offset) {
-      Stretch& stretch = stretches_[(thread + offset) % job_.threads];
-      for (int64_t begin = 0; (begin = stretch.next.fetch_add(job_.chunk)) < stretch.end;) {
-        const auto count = static_cast<int>(std::min<int64_t>(job_.chunk, stretch.end - begin));
-        const int status =
-            serial_for(job_.context, job_.task, static_cast<int>(begin), count, job_.closure);
-        if (status != 0) status_ = status;
-      }
-    }
-  }
-
   void wait_for_job(uint64_t seen) {
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
     while (generation_ == seen) {
@@ -162,9 +180,9 @@ class Pool {
       seen = generation_;
       // The caller waits only for helpers that joined, so a slow waker delays nobody.
       ++helpers_;
-      if (open_ && thread < job_.threads) {
-        std::fesetenv(&job_.environment);
-        work(thread);
+      if (open_ && thread < threads_) {
+        loop_.adopt_environment();
+        loop_.work(thread);
       }
       --helpers_;
     }
@@ -176,12 +194,11 @@ class Pool {
   std::atomic<bool> open_{false};
   alignas(64) std::atomic<int> helpers_{0};
   std::atomic<int> sleepers_{0};
-  std::atomic<int> status_{0};
   int workers_ = 0;
-  Job job_{};
+  int threads_ = 0;  ///< That take part in this loop.
   std::mutex mutex_;
   std::condition_variable wake_;
-  std::array<Stretch, kMostThreads> stretches_;
+  SharedLoop loop_;
 };
 
 int threaded_for(void* context, hg_task task, int first, int count, uint8_t* closure) {
@@ -190,23 +207,22 @@ int threaded_for(void* context, hg_task task, int first, int count, uint8_t* clo
 }
 
 int callers_for(void* context, hg_task task, int first, int count, uint8_t* closure) {
-  struct Loop {
-    internal::KernelContext context;
-    hg_task task;
-    int first;
-    uint8_t* closure;
-    std::atomic<int> status;
-  } loop{*static_cast<internal::KernelContext*>(context), task, first, closure, 0};
+  if (count <= 1) return serial_for(context, task, first, count, closure);
+  internal::KernelContext inner = *static_cast<internal::KernelContext*>(context);
   // The caller's pool need not cope with loops inside its tasks.
-  loop.context.hooks.parallel_for = serial_for;
-  const auto run_one = [](void* shared, int index) {
-    Loop& own = *static_cast<Loop*>(shared);
-    if (const int status = own.task(&own.context, own.first + index, own.closure))
-      own.status = status;
+  inner.hooks.parallel_for = serial_for;
+  const int threads = std::min(inner.hooks.threads, count);
+  SharedLoop loop;
+  loop.start(&inner, task, first, count, closure, threads);
+  const auto take_part = [](void* shared, int thread) {
+    std::fenv_t own;
+    std::fegetenv(&own);
+    static_cast<SharedLoop*>(shared)->adopt_environment();
+    static_cast<SharedLoop*>(shared)->work(thread);
+    std::fesetenv(&own);
   };
-  const hg_thread_pool& pool = loop.context.callers_pool;
-  if (count > 0) pool.parallel_for(pool.user, count, run_one, &loop);
-  return loop.status;
+  inner.callers_pool.parallel_for(inner.callers_pool.user, threads, take_part, &loop);
+  return loop.status();
 }
 
 /// Where Halide wanted a large buffer on the stack, it asks for heap first. If it gets none it
@@ -236,13 +252,16 @@ std::atomic<const hg_thread_pool*> callers_pool{nullptr};
 }  // namespace
 
 internal::KernelContext internal::kernel_context(bool threaded) {
+  KernelContext context{{allocate_for_kernel, release_for_kernel, serial_for, 1}, active_scratch()};
+  if (!threaded || inside_task) return context;
   const hg_thread_pool* pool = callers_pool;
-  threaded = threaded && !inside_task && (pool != nullptr || wanted_threads() > 1);
-  const auto spread = pool == nullptr ? threaded_for : callers_for;
-  return {{allocate_for_kernel, release_for_kernel, threaded ? spread : serial_for,
-           threaded ? wanted_threads().load() : 1},
-          active_scratch(),
-          pool == nullptr ? hg_thread_pool{} : *pool};
+  if (pool != nullptr) context.callers_pool = *pool;
+  context.hooks.threads = pool == nullptr || pool->thread_count == nullptr
+                              ? wanted_threads().load()
+                              : std::clamp(pool->thread_count(pool->user), 1, kMostThreads);
+  if (context.hooks.threads > 1)
+    context.hooks.parallel_for = pool == nullptr ? threaded_for : callers_for;
+  return context;
 }
 
 void internal::parallel_for(int64_t count, bool threaded,

@@ -132,8 +132,8 @@ TEST_CASE("NULL and wrong counts are refused by every C function") {
                             hg_vjp(op, &argument, 1, &slot, &slot, 1, nullptr),
                             hg_jvp(op, &argument, nullptr, 1, &slot, &slot, 1),
                             hg_jvp(op, &argument, &slot, 1, &slot, nullptr, 1),
-                            hg_saved_for_vjp(op, &argument, 1, nullptr, &flag, 1),
-                            hg_saved_for_vjp(op, &argument, 1, &flag, nullptr, 1),
+                            hg_saved_for_vjp(op, &argument, nullptr, 1, nullptr, &flag, 1),
+                            hg_saved_for_vjp(op, &argument, nullptr, 1, &flag, nullptr, 1),
                             hg_set_thread_count(0)};
   for (size_t call = 0; call < statuses.size(); ++call) {
     CAPTURE(call);

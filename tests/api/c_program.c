@@ -70,8 +70,11 @@ static void differentiate(const hg_op* mm) {
 
   uint8_t argument_saved[2] = {0};
   uint8_t output_saved = 1;
-  EXPECT(hg_saved_for_vjp(mm, arguments, 2, argument_saved, &output_saved, 1) == HG_OK);
+  EXPECT(hg_saved_for_vjp(mm, arguments, NULL, 2, argument_saved, &output_saved, 1) == HG_OK);
   EXPECT(argument_saved[0] && argument_saved[1] && !output_saved);
+  const uint8_t stopped[] = {0, 1};
+  EXPECT(hg_saved_for_vjp(mm, arguments, stopped, 2, argument_saved, &output_saved, 1) == HG_OK);
+  EXPECT(!argument_saved[0] && argument_saved[1]);
 
   const hg_slot none = {NULL, 0};
   const hg_slot seeds[] = {{&seed, 1}, none};

@@ -90,7 +90,7 @@ TEST_CASE("a caller's pool may run the same op in the middle of a call") {
                                 inner = amax(add(ones, ones, 9)).item();
                               for (int index = 0; index < count; ++index) task(closure, index);
                             },
-                            nullptr};
+                            nullptr, [](void* /*user*/) { return 2; }};
   REQUIRE(hg_set_thread_pool(&pool) == HG_OK);
   const Tensor outer = add(ones, ones, 2);
   hg_set_thread_pool(nullptr);

@@ -8,6 +8,7 @@
 #include <future>
 #include <thread>
 
+#include "halograd/halograd.h"
 #include "halograd/runtime.h"
 #include "tests/api/expect.h"
 
@@ -137,6 +138,26 @@ TEST_CASE("all threads follow the caller's rounding mode, and leave it alone") {
     }
   }
   CHECK(mul(Tensor::full({}, 0x1p-126), 0.25).item() == 0x1p-128);  // Subnormals are not flushed.
+}
+
+TEST_CASE("a caller's threads compute in the calling thread's rounding mode, and keep their own") {
+  static bool kept_their_own = true;
+  const auto on_another_thread = [](void* /*user*/, int count, void (*task)(void*, int),
+                                    void* closure) {
+    const std::jthread other([&] {
+      std::fesetround(FE_DOWNWARD);
+      for (int index = 0; index < count; ++index) task(closure, index);
+      kept_their_own &= std::fegetround() == FE_DOWNWARD;
+    });
+  };
+  const hg_thread_pool pool{on_another_thread, nullptr, [](void* /*user*/) { return 100; }};
+  const Tensor ones = Tensor::full({1 << 22}, 1);
+  REQUIRE(hg_set_thread_pool(&pool) == HG_OK);
+  const Tensor differences = add(ones, -0x1p-40);
+  hg_set_thread_pool(nullptr);
+  CHECK(amin(differences).item() == 1);
+  CHECK(amax(differences).item() == 1);
+  CHECK(kept_their_own);
 }
 
 }  // namespace

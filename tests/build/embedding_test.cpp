@@ -100,11 +100,11 @@ TEST_CASE("kernels run on the caller's threads") {
                               });
                               for (int index = 0; index < count; index += 2) task(closure, index);
                             },
-                            &tasks};
+                            &tasks, [](void* /*user*/) { return 2; }};
   Product product;
   REQUIRE(hg_set_thread_pool(&pool) == HG_OK);
   CHECK(product.run() == HG_OK);
   hg_set_thread_pool(nullptr);
   CHECK(product.is_all(4 * kSide));
-  CHECK(tasks > 2);
+  CHECK(tasks >= 2);
 }

@@ -33,9 +33,14 @@ _storages = Storages()
 _memory.caches.append(_storages.release)
 HOST = _native.TorchHost(torch, resize, _storages.take)
 
-# The lookup goes through the libraries that torch._C has loaded, whichever build those are.
-_parallel_for = ctypes.CDLL(torch._C.__file__).torch_parallel_for
-HOST.use_thread_pool(ctypes.cast(_parallel_for, ctypes.c_void_p).value or 0)
+
+def _address_of(function: str) -> int:
+    """The lookup goes through the libraries that torch._C has loaded, whichever build those are."""
+    found = getattr(ctypes.CDLL(torch._C.__file__), function)
+    return ctypes.cast(found, ctypes.c_void_p).value or 0
+
+
+HOST.use_thread_pool(_address_of("torch_parallel_for"), _address_of("torch_get_num_threads"))
 
 _Key = torch._C.DispatchKey
 _ORDINARY = torch._C.DispatchKeySet(_Key.CPU)

@@ -171,10 +171,12 @@ HG_EXPORT hg_status hg_vjp(const hg_op* op, const hg_argument* arguments, size_t
                            const hg_slot* outputs, const hg_slot* grad_outputs, size_t output_count,
                            const hg_slot* grad_arguments);
 
-/* Sets a flag for each argument and output: whether hg_vjp() reads its values. */
+/* Sets a flag for each argument and output: whether hg_vjp() reads its values. `stopped` has a flag
+ * for each argument whose gradient will not be asked for, or is NULL if all will be. */
 HG_EXPORT hg_status hg_saved_for_vjp(const hg_op* op, const hg_argument* arguments,
-                                     size_t argument_count, uint8_t* argument_saved,
-                                     uint8_t* output_saved, size_t output_count);
+                                     const uint8_t* stopped, size_t argument_count,
+                                     uint8_t* argument_saved, uint8_t* output_saved,
+                                     size_t output_count);
 
 /* Writes the outputs' tangents. `tangents` has a slot for each argument; empty ones count as zero.
  */
@@ -190,6 +192,8 @@ typedef struct hg_thread_pool {
   void (*parallel_for)(void* user, int count, void (*task)(void* closure, int index),
                        void* closure);
   void* user;
+  /* How many tasks can run at once; `count` is never more. If NULL, hg_thread_count() says. */
+  int (*thread_count)(void* user);
 } hg_thread_pool;
 
 /* Runs all kernels of this process on the caller's threads. NULL restores halograd's own. */
