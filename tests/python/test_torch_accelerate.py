@@ -172,6 +172,30 @@ def test_writes_and_counts_versions_as_aten_does(write):
     assert found._version == expected._version
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda ops, x: ops.div(x.bool(), x.bool(), rounding_mode="floor"),
+        lambda ops, x: ops.lerp(x, x.double(), 0.5),
+        lambda ops, x: ops.lerp_(x, x, x.double()),
+        lambda ops, x: ops._foreach_lerp([x], [x.double()], 0.5),
+        lambda ops, x: ops.addcdiv(x, x.long(), x.bool()),
+        lambda ops, x: ops.hardtanh(x.byte()),
+        lambda ops, x: ops.linalg_vector_norm(x.half(), dtype=torch.bfloat16),
+        lambda ops, x: ops.linalg_vector_norm(x.long(), dtype=torch.float32),
+        lambda ops, x: ops.native_batch_norm(x[:0], None, None, None, None, True, 0.1, 1e-5),
+    ],
+)
+def test_refuses_what_aten_refuses_although_it_could_compute_it(call):
+    x = torch.ones(2, 2)
+    with pytest.raises(RuntimeError) as theirs:
+        call(torch.ops.aten, x)
+    with pytest.raises(theirs.type), accelerate(strict=True):
+        call(torch.ops.aten, x)
+    with pytest.raises(theirs.type):
+        call(torch.ops.halograd, x)
+
+
 def test_out_is_resized():
     x, empty, wrong = torch.rand(2, 3).t(), torch.empty(0), torch.empty(5)
     with accelerate(strict=True):

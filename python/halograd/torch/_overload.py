@@ -14,6 +14,7 @@ from halograd._op import unpacked
 from halograd.torch._errors import as_in_aten
 from halograd.torch._host import HOST
 from halograd.torch._layouts import requested_layout
+from halograd.torch._refusals import CHECKS
 
 SEED_LIMIT = 2**63 - 1
 
@@ -95,6 +96,7 @@ class Overload:
         self.states = [index for index, parameter in enumerate(parameters) if parameter.is_state]
         self._find_spread(parameters, inputs)
 
+        self._check = CHECKS.get(op.name) if op.in_library else None
         used = {*self._sources, *(self.spread or ())[:1]}
         lacking = [a for name, a in inputs.items() if self._positions[name] not in used]
         self._neutral = [(a.name, self._positions[a.name]) for a in lacking if a.name in _NEUTRAL]
@@ -133,6 +135,8 @@ class Overload:
         for name, value in kwargs.items():
             values[self._positions[name]] = value
         arguments = [values[source] for source in self._sources]
+        if self._check:
+            self._check(*arguments)
         layout = self.layout
         for name, position, default in self._fixed:
             value = values[position]
