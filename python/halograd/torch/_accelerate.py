@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
-from halograd.torch import _graph_ops, _library, _shapes
+from halograd.torch import _fusions, _graph_ops, _library, _shapes
 from halograd.torch._factories import Factory
 from halograd.torch._foreach import Foreach
 from halograd.torch._overload import SEED_LIMIT, Overload
@@ -188,6 +188,12 @@ def _is_tracing() -> bool:
     return any(torch._C._get_dispatch_mode(key) is not None for key in modes)
 
 
+def _is_alone() -> bool:
+    """Whether accelerate() is active, and no mode of another's expects to see ATen's ops."""
+    kinds = {type(mode) for mode in _get_current_dispatch_mode_stack()}
+    return kinds - {_shapes.Recorder} == {_Mode}
+
+
 @contextlib.contextmanager
 def accelerate(strict: bool = False, *, record_shapes: bool = False) -> Iterator[Stats]:
     """Runs this thread's ATen calls, backward passes included, on halograd's kernels.
@@ -196,6 +202,7 @@ def accelerate(strict: bool = False, *, record_shapes: bool = False) -> Iterator
     NotImplementedError instead. Views, allocation and reads of one number count as neither.
     `record_shapes` makes calls slower, and lets the stats write them to a file for the tuner.
     """
+    _fusions.install(_is_alone)
     stats = Stats()
     recorder: Any = contextlib.nullcontext()
     if record_shapes:

@@ -1,0 +1,85 @@
+"""ATen's ops that autograd would take apart before accelerate() sees them, and that halograd has
+in one kernel. Their parts would pass over memory several times."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from halograd.torch import _graph_ops
+from halograd.torch._host import SPECIAL_KEYS
+
+# On less, the parts work in the cache, and cost no more than a call that we record ourselves.
+_FEWEST_ELEMENTS = 1 << 16
+# This key is above autograd, and is set only under a dispatch mode or for a subclass. PyTorch's
+# plain calls therefore never come here.
+_KEY = torch._C.DispatchKey.PythonTLSSnapshot
+_OF_A_MODE = torch._C.DispatchKeySet(_KEY).add(torch._C.DispatchKey.Python).raw_repr()
+_LIBRARY = torch.library.Library("aten", "IMPL")
+_lock = threading.Lock()
+
+
+def _rms_norm(x: torch.Tensor, shape: list[int], weight: Any = None, eps: Any = None) -> Any:
+    if not x.is_contiguous() or (weight is not None and weight.dtype != x.dtype):
+        return None
+    return _graph_ops.call_by_name("rms_norm", x, shape, weight, eps)
+
+
+def _cross_entropy(
+    scores: torch.Tensor,
+    target: torch.Tensor,
+    weight: Any = None,
+    reduction: int = 1,
+    ignore_index: int = -100,
+    label_smoothing: float = 0,
+) -> Any:
+    # Autocast, which would widen the 16-bit dtypes, has not had its turn yet.
+    if scores.dtype not in (torch.float32, torch.float64) or label_smoothing != 0:
+        return None
+    if scores.dim() != 2 or target.dim() != 1 or target.dtype != torch.int64:
+        return None
+    if weight is not None and weight.requires_grad:
+        return None
+    return _graph_ops.call_by_name("cross_entropy", scores, target, weight, reduction, ignore_index)
+
+
+_PENDING: dict[Any, Callable[..., Any]] = {
+    torch.ops.aten.rms_norm.default: _rms_norm,
+    torch.ops.aten.cross_entropy_loss.default: _cross_entropy,
+}
+
+
+def _may_fuse(keys: Any, args: tuple[Any, ...]) -> bool:
+    tensors = [value for value in args if isinstance(value, torch.Tensor)]
+    return (
+        not keys.raw_repr() & SPECIAL_KEYS & ~_OF_A_MODE
+        and all(type(tensor) in (torch.Tensor, torch.nn.Parameter) for tensor in tensors)
+        and tensors[0].numel() >= _FEWEST_ELEMENTS
+        # A checkpoint must save the same tensors when it runs again, maybe outside accelerate().
+        and torch._C._autograd._top_saved_tensors_default_hooks(True) is None
+    )
+
+
+def _intercept(op: Any, fused: Callable[..., Any], is_wanted: Callable[[], bool]) -> None:
+    original = torch.library.get_kernel(op, _KEY)
+
+    def kernel(keys: Any, *args: Any) -> Any:
+        if is_wanted() and _may_fuse(keys, args):
+            # ATen's parts then say what is wrong, or serve what a smaller library lacks.
+            with contextlib.suppress(RuntimeError, ValueError, IndexError):
+                if (result := fused(*args)) is not None:
+                    return result
+        return original.call_boxed(keys, *args)
+
+    _LIBRARY.impl(op, kernel, _KEY.name, with_keyset=True)
+
+
+def install(is_wanted: Callable[[], bool]) -> None:
+    """For good: the dispatcher cannot remove a kernel that another thread may be running."""
+    with _lock:
+        while _PENDING:
+            _intercept(*_PENDING.popitem(), is_wanted)
