@@ -15,6 +15,14 @@ halograd_add_ops(namesakes SOURCES namesake_ops.cpp DTYPES f64 NO_PACK)
 halograd_add_test(namesake_tests
   SOURCES namesake_test.cpp LIBRARIES namesakes halograd_test_patterns)
 
+# Linked statically, where two runtimes' weak symbols would merge.
+set(halide_runtime ${CMAKE_CURRENT_BINARY_DIR}/halide_runtime.o)
+add_custom_command(OUTPUT ${halide_runtime}
+  COMMAND halograd_copies_generator -r halide_runtime -e object -o . target=host
+  VERBATIM)
+halograd_add_test(other_halide_tests SOURCES other_halide_test.cpp ${halide_runtime}
+  LIBRARIES halograd::runtime_static Threads::Threads ${CMAKE_DL_LIBS})
+
 add_executable(c_program c_program.c)
 target_link_libraries(c_program PRIVATE halograd::runtime)
 set_target_properties(c_program PROPERTIES C_STANDARD 99 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF
