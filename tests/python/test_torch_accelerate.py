@@ -243,6 +243,21 @@ def test_fake_tensors_stay_fake():
     assert not stats.served
 
 
+def test_a_compiled_function_runs_on_halograd():
+    graphs = []
+
+    def backend(graph, _inputs):
+        graphs.append(graph)
+        return graph
+
+    x = torch.rand(3)
+    with accelerate() as stats:
+        found = torch.compile(lambda x: (x + x).lgamma().t(), backend=backend)(x)
+    assert stats.served == {"aten.add.Tensor": 1}
+    assert not graphs
+    assert_close(found, (x + x).lgamma())
+
+
 def test_a_loop_falls_back_for_single_entries():
     xs = [torch.ones(2), torch.ones(2, dtype=torch.complex64), torch.ones(2)]
     with accelerate() as stats:

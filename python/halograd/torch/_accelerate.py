@@ -74,6 +74,7 @@ class _Route:
         )
         self.is_neutral = func.namespace in _OTHER_BUSINESS or (
             is_aten
+            and self.server is None
             and not self.is_composite
             and (
                 func.is_view
@@ -91,6 +92,11 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self.stats, self.strict = stats, strict
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """PyTorch's wrappers would slow every call, and import Dynamo. See _hide_from_dynamo."""
+        return False
+
     def __torch_dispatch__(
         self,
         func: Any,
@@ -99,6 +105,8 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         route = _routes.get(func) or _routes.setdefault(func, _Route(func))
+        if route.is_neutral:
+            return func(*args, **kwargs) if kwargs else func(*args)
         if route.server is not None:
             if types and types != _PLAIN:
                 return self.pass_on(route, args, kwargs or {}, "it has a tensor subclass")
@@ -147,7 +155,7 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         kwargs: Mapping[str, Any],
         reason: str = "halograd has no such op",
     ) -> Any:
-        if route.is_neutral or _draws_seed(route.func, args) or _has_no_data(args, kwargs):
+        if _draws_seed(route.func, args) or _has_no_data(args, kwargs):
             return route.func(*args, **kwargs)
         if route.is_composite:
             # Autograd would have taken it apart, but inference mode skips that.
@@ -160,6 +168,14 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         return result
 
 
+def _hide_from_dynamo(function: Callable[..., Any]) -> None:
+    """Under torch.compile, Dynamo would else compile the function and all that it calls."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+
+
+_hide_from_dynamo(_Mode.__torch_dispatch__)
 _HANDLERS: dict[type, _Handler] = {
     Overload: _Mode.serve,
     Factory: _Mode.serve,
