@@ -16,10 +16,13 @@ add_library(halograd_compiler_front OBJECT
   ${root}/autodiff/math_rules.cpp
   ${root}/autodiff/tidy.cpp
   ${root}/autodiff/transpose.cpp
+  ${root}/schedules/contraction_forms.cpp
+  ${root}/schedules/convolution.cpp
   ${root}/schedules/forms.cpp
   ${root}/schedules/kernel_graph.cpp
   ${root}/schedules/knob_table.cpp
   ${root}/schedules/patterns.cpp
+  ${root}/schedules/step_axes.cpp
   emit.cpp
   candidates.cpp
   emit_c_api.cpp
@@ -42,21 +45,28 @@ add_library(halograd_compiler SHARED
   ${math_sources}
   ${root}/schedules/cpu_adjoint.cpp
   ${root}/schedules/cpu_contraction.cpp
+  ${root}/schedules/cpu_depthwise.cpp
   ${root}/schedules/cpu_elementwise.cpp
   ${root}/schedules/cpu_fallback.cpp
   ${root}/schedules/cpu_fused_rows.cpp
+  ${root}/schedules/cpu_phases.cpp
   ${root}/schedules/cpu_reduce.cpp
   ${root}/schedules/cpu_scan.cpp
   ${root}/schedules/cpu_scatter.cpp
   ${root}/schedules/cpu_window.cpp
+  ${root}/schedules/cpu_winograd.cpp
   ${root}/schedules/lowering.cpp
   ${root}/schedules/markers.cpp
   ${root}/schedules/own_schedule.cpp
   ${root}/schedules/passes.cpp
+  ${root}/schedules/patches.cpp
   ${root}/schedules/plain_halide.cpp
+  ${root}/schedules/prefetch.cpp
   ${root}/schedules/promised_reads.cpp
   ${root}/schedules/schedule.cpp
   ${root}/schedules/stages.cpp
+  ${root}/schedules/tiles.cpp
+  ${root}/schedules/turned_square.cpp
   copy_kernels.cpp
   halide_adapter.cpp
   kernel_store.cpp)

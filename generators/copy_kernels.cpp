@@ -6,7 +6,10 @@
 #include "generators/kernel_store.h"
 #include "generators/kernel_target.h"
 #include "halograd/dtype.h"
+#include "halograd/internal/descriptor.h"
+#include "schedules/prefetch.h"
 #include "schedules/schedule.h"
+#include "schedules/turned_square.h"
 
 namespace halograd::internal {
 namespace {
@@ -80,43 +83,92 @@ bool is_direct(DType from, DType to) {
          (computed(from) && (computed(to) || to == DType::Bool));
 }
 
+void compile(const Func& copy, const Halide::ImageParam& source, const std::string& symbol,
+             const Halide::Target& target, const std::string& stem) {
+  Halide::Pipeline pipeline(copy);
+  trust_planner(pipeline, {}, false);
+  compile_or_reuse(pipeline, symbol + target.to_string(), stem, [&] {
+    pipeline.compile_to_object(stem + ".o", {source}, symbol, target);
+    std::ofstream(stem + ".txt") << "copy\n";
+  });
+}
+
+/// The destination is dense along loop 0 and the source along loop 1. The squares at the edges
+/// overlap.
+void compile_transposition(DType dtype, const std::string& symbol, const Halide::Target& target,
+                           const std::string& stem) {
+  // A task has a few squares along the shorter dimension, and long runs along the other.
+  constexpr int kFew = 4;
+  constexpr int kRun = 16;
+  const int side = element_size(dtype) == 8 ? kTransposedSide / 2 : kTransposedSide;
+  Halide::ImageParam source(storage_type(dtype), 3, "source");
+  const Var lane("lane"), line("line"), x("x"), y("y"), z("z");  // NOLINT
+  Func copy("copy");
+  copy(x, y, z) = Halide::undef(source.type());
+  for (int dim = 0; dim < 3; ++dim) {
+    source.dim(dim).set_min(0).set_stride(dim == 1 ? Expr(1) : Expr());
+    copy.output_buffer().dim(dim).set_min(0);
+  }
+  const auto extent = [&](int dim) { return copy.output_buffer().dim(dim).extent(); };
+  const Expr is_wide = extent(0) > extent(1);
+  const Expr shorter = ceil_div(min(extent(0), extent(1)), side);
+  const Expr longer = ceil_div(max(extent(0), extent(1)), side);
+  const Expr slabs = max(1, ceil_div(shorter, kFew));
+  const Expr runs = max(1, ceil_div(longer, kRun));
+  const auto square_at = [&](const Expr& along, const Expr& across, const Expr& task) {
+    return std::pair(task % slabs * kFew + across, task / slabs % runs * kRun + along);
+  };
+  const auto corner_at = [&](const Expr& along, const Expr& across, const Expr& task) {
+    const auto [in_shorter, in_longer] = square_at(along, across, task);
+    return std::array{min(select(is_wide, in_longer, in_shorter) * side, extent(0) - side),
+                      min(select(is_wide, in_shorter, in_longer) * side, extent(1) - side),
+                      task / slabs / runs};
+  };
+  Func square("square");
+  const std::array from = corner_at(x, y, z);
+  square(lane, line, x, y, z) = source(from[0] + line, from[1] + lane, from[2]);
+  TurnedSquare turned(square, side);
+
+  Halide::RDom r({{0, side}, {0, side}, {0, kRun}, {0, kFew}, {0, slabs * runs * extent(2)}});
+  const auto& [column, row, along, across, task] = std::tuple(r[0], r[1], r[2], r[3], r[4]);
+  r.where(square_at(along, across, task).first < shorter);
+  r.where(square_at(along, across, task).second < longer);
+  const std::array to = corner_at(along, across, task);
+  // A square touches more lines than the processor can follow.
+  constexpr int kAhead = 2;
+  const Expr left = to[0] + select(is_wide, kAhead * side, 0);
+  const Expr top = to[1] + select(is_wide, 0, kAhead * side);
+  copy(to[0] + column, to[1] + row, to[2]) = after_prefetch(
+      address_in(source.parameter(), {left + row, top, to[2]}),
+      after_prefetch(address_in(copy.output_buffer().parameter(), {left, top + row, to[2]}),
+                     turned.at(column, row, {along, across, task})));
+  const Halide::RVar rows("rows");
+  const Halide::RVar in_turn("in_turn");
+  copy.update()
+      .allow_race_conditions()
+      .split(row, rows, in_turn, 4)
+      .vectorize(column)
+      .unroll(in_turn)
+      .parallel(task)
+      .never_partition_all();
+  turned.compute_at(Halide::LoopLevel(copy, along));
+  compile(copy, source, symbol, target, stem);
+}
+
 /// Loop 0 is the destination's densest, and loop 1 the source's if that is another.
 void compile_copy(DType from, DType to, const std::string& symbol, const Halide::Target& target,
                   const std::string& stem) {
   constexpr int kTile = 16;
-  constexpr int kSquare = 8;
   constexpr int kTaskElements = 16384;
   const Var x("x"), y("y"), z("z"), lane("lane"), row("row"), slab("slab"), task("task");  // NOLINT
   Halide::ImageParam source(storage_type(from), 3, "source");
   Func copy("copy");
-  Func square("square");
-  square(x, y, z) = source(x, y, z);
-  const Expr transposes = source.dim(1).stride() == 1 && source.dim(0).stride() > 1 &&
-                          source.dim(0).extent() >= kSquare && source.dim(1).extent() >= kSquare;
   const Expr element = source(x, y, z);
-  copy(x, y, z) =
-      from == to ? select(transposes, square(x, y, z), element) : convert(element, from, to);
+  copy(x, y, z) = from == to ? element : convert(element, from, to);
   Halide::OutputImageParam destination = copy.output_buffer();
   for (int dim = 0; dim < 3; ++dim) {
     source.dim(dim).set_min(0).set_stride(Expr());
     destination.dim(dim).set_min(0).set_stride(Expr());
-  }
-
-  if (from == to) {
-    // Squares are read by columns and turned in registers. Those at the edges overlap.
-    const Var squares("squares");
-    const Var band("band");
-    Halide::Stage turned = copy.specialize(transposes);
-    turned.tile(x, y, squares, y, lane, row, kSquare, kSquare, TailStrategy::ShiftInwards)
-        .tile(squares, y, slab, band, squares, y, 8, 8, TailStrategy::GuardWithIf)
-        .fuse(slab, band, task)
-        .fuse(task, z, task)
-        .parallel(task)
-        .vectorize(lane)
-        .unroll(row)
-        .never_partition_all();
-    turned.specialize(destination.dim(0).stride() == 1);
-    square.compute_at(copy, squares).reorder_storage(y, x, z).vectorize(y).unroll(x);
   }
 
   const Expr width = max(1, destination.dim(0).extent());
@@ -138,12 +190,7 @@ void compile_copy(DType from, DType to, const std::string& symbol, const Halide:
     copy.specialize(dense).vectorize(lane);
   }
 
-  Halide::Pipeline pipeline(copy);
-  trust_planner(pipeline, {}, false);
-  compile_or_reuse(pipeline, symbol + target.to_string(), stem, [&] {
-    pipeline.compile_to_object(stem + ".o", {source}, symbol, target);
-    std::ofstream(stem + ".txt") << "copy\n";
-  });
+  compile(copy, source, symbol, target, stem);
 }
 
 /// The integer type as wide as `dtype`, whose copy kernel serves it too.
@@ -170,6 +217,14 @@ std::vector<std::string> add_copy_kernels(KernelCache& cache, const std::string&
             compile_copy(from, to, symbol, kernel_target(target), stem);
           });
     }
+  }
+  for (const DType dtype : kAllDTypes) {
+    const DType moved = same_size_integer(dtype);
+    const std::string name = std::string("transpose_") + dtype_name(moved);
+    symbols.push_back(
+        cache.add(name, name + target, [=](const std::string& symbol, const std::string& stem) {
+          compile_transposition(moved, symbol, kernel_target(target), stem);
+        }));
   }
   return symbols;
 }

@@ -145,8 +145,9 @@ class OpPlanner {
         step.sorts = values[0];
       } else if (values.size() > 1 || definition.graph[values[0]].kind != NodeKind::Load) {
         const std::string suffix = groups.size() > 1 ? "_step" + std::to_string(steps.size()) : "";
-        std::vector<KernelGraph> forms = kernel_forms(definition, writes);
+        std::vector<KernelGraph> forms = kernel_forms(definition, writes, role != "jvp");
         if (role == "forward") use_own_schedule(op.name, groups.size(), forms);
+        step.pieces = forms[0].pieces;
         step.forms = add_jobs(forms, name + suffix, takes_integers, op.floats);
       }
       steps.push_back(std::move(step));
@@ -162,6 +163,7 @@ class OpPlanner {
       kernels.push_back(form.kernel);
       for (const Arithmetic arithmetic : arithmetics_) {
         if (!(arithmetic == Arithmetic::I64 ? takes_integers : takes_floats)) continue;
+        if (form.only_f32 && arithmetic != Arithmetic::F32) continue;
         kernels.back().entries[static_cast<size_t>(arithmetic)] =
             static_cast<int>(result_.jobs.size());
         result_.jobs.push_back(

@@ -160,7 +160,9 @@ class StepFinder {
   /// Leaves at most one contraction in the slot's value, and says whether one is left.
   bool isolate_contraction(int slot) {
     const Slot before = definition_.variant.slots[slot];
-    const NodeId kept = finished_contraction(before.value, before.axes());
+    // The kernel keeps unfinished sums in the slot.
+    const NodeId kept =
+        before.type == ValueType::Real ? finished_contraction(before.value, before.axes()) : kNone;
     const NodeId value = graph_.substitute(before.value, [&](NodeId id) {
       const std::optional<Contraction> contraction = match_contraction(graph_, id);
       if (!contraction) return kNone;

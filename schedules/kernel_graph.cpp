@@ -166,8 +166,9 @@ int KernelGraph::loop_of(int axis) const {
 std::string KernelGraph::identity() const {
   std::vector<Buffer> buffers = kernel.buffers;
   for (Buffer& buffer : buffers) buffer.slot = kNone;
-  return serialize(pattern) + serialize(kernel.loops.size()) + serialize(buffers) +
-         serialize(graph.nodes()) + serialize(values) + serialize(buffer_types);
+  return serialize(pattern) + serialize(narrow) + serialize(kernel.loops.size()) +
+         serialize(buffers) + serialize(graph.nodes()) + serialize(values) +
+         serialize(buffer_types);
 }
 
 AxisSet KernelGraph::loops_of(int buffer) const {

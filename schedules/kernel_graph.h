@@ -22,6 +22,9 @@ enum class Pattern : uint8_t {
   ColumnReduce,
   Contraction,
   SplitContraction,
+  Winograd,
+  Phases,
+  Depthwise,
   Scatter,
   Scan,
   Fallback,
@@ -44,6 +47,9 @@ struct KernelGraph {
   std::vector<NodeId> values;           ///< For each buffer, what is written to it, or kNone.
   std::vector<ValueType> buffer_types;  ///< For each buffer.
   std::vector<ValueType> scalar_types;
+  int pieces = kNone;     ///< Of the first form, for Step::pieces.
+  bool narrow = false;    ///< A contraction with few columns, whose tile is one vector wide.
+  bool only_f32 = false;  ///< The form only adds speed, which other types do not pay for.
 
   // What the code of the op's author needs.
   std::optional<PlainFunction> plain;
@@ -74,11 +80,16 @@ struct Contraction {
 /// If `id` is a contraction, its parts, with a windowed operand as `a`.
 std::optional<Contraction> match_contraction(const Graph& graph, NodeId id);
 
+/// The contraction of a kernel, with loop 0 among its `n`.
+Contraction contraction_of(const KernelGraph& kernel);
+
 /// Whether `id` reads a tensor through windows, with a fill outside it.
 bool is_window_gather(const Graph& graph, NodeId id);
 
-/// The ways to compute the slots `writes` in one kernel: one for each choice of innermost loop.
-std::vector<KernelGraph> kernel_forms(const Definition& definition, const std::vector<int>& writes);
+/// The ways to compute the slots `writes` in one kernel: one for each choice of innermost loop, and
+/// the routes, which serve only some sizes and attributes.
+std::vector<KernelGraph> kernel_forms(Definition& definition, const std::vector<int>& writes,
+                                      bool with_routes);
 
 /// Builds one form, given its loops. `merged` lists sets of loops that buffers span with one
 /// dimension.

@@ -26,6 +26,8 @@ Knobs default_knobs(const Machine& machine, Arithmetic arithmetic) {
   knobs.lanes = machine.vector_bytes / (arithmetic == Arithmetic::F32 ? 4 : 8);
   knobs.task_elements = power_of_two_in(machine.l2_bytes / 64, 8192, 32768);
   knobs.row_block_elements = power_of_two_in(machine.l1_bytes / 16, 1024, 4096);
+  knobs.panel_elements = power_of_two_in(machine.l2_bytes / 16, 16384, 131072);
+  knobs.band_elements = knobs.panel_elements;
   if (has_32_registers) knobs.tile_rows = 8;
   if (arithmetic == Arithmetic::I64) knobs.tile_rows = 2;
   // In 64 bits unrolling costs more build time than it is worth, and the larger tile would spill.
@@ -34,7 +36,8 @@ Knobs default_knobs(const Machine& machine, Arithmetic arithmetic) {
 }
 
 const std::vector<Knob>& knob_table() {
-  const std::vector<Pattern> tiled = {Pattern::Contraction, SplitContraction};
+  const std::vector<Pattern> tiled = {Pattern::Contraction, SplitContraction, Winograd, Phases};
+  const std::vector<Pattern> chunked = {Pattern::Contraction, SplitContraction};
   const std::vector<Pattern> memory_bound = {Elementwise,  Window,  RowFused, RowReduce,
                                              ColumnReduce, Scatter, Scan};
   const std::vector<Pattern> vectorized = {Elementwise,  Window,  RowFused, RowReduce,
@@ -52,10 +55,14 @@ const std::vector<Knob>& knob_table() {
       {KNOB(tile_rows), tiled, {1, 2, 4, 6, 8, 12, 14}},
       {KNOB(tile_vectors), tiled, {1, 2, 3, 4}},
       {KNOB(depth_unroll), tiled, doublings(1, 8)},
-      {KNOB(block_tile_rows), tiled, doublings(1, 64)},
-      {KNOB(block_tile_columns), tiled, doublings(1, 16)},
-      {KNOB(split_depth), {SplitContraction}, doublings(32, 256)},
+      {KNOB(block_columns), tiled, doublings(64, 1024)},
+      {KNOB(block_elements), chunked, doublings(4096, 1048576)},
+      {KNOB(panel_elements), chunked, doublings(4096, 262144)},
       {KNOB(max_splits), {SplitContraction}, doublings(2, 64)},
+      {KNOB(winograd_rows), {Winograd}, doublings(16, 256)},
+      {KNOB(winograd_block), {Winograd}, doublings(32, 256)},
+      {KNOB(winograd_depth), {Winograd}, doublings(16, 256)},
+      {KNOB(band_elements), {Depthwise}, doublings(4096, 262144)},
       {KNOB(autoscheduler), {PlainHalide}, {1, 2, 3}, {kAutoschedulers.begin(), kAutoschedulers.end()}},
       {KNOB(autoschedule_tasks), {PlainHalide}, doublings(2, 64)},
       {KNOB(typical_size), {PlainHalide}, doublings(16, 1024)},

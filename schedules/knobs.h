@@ -29,10 +29,14 @@ struct Knobs {
   int tile_rows = 6;              ///< A contraction's register tile has this many rows...
   int tile_vectors = 2;           ///< ...of this many vectors.
   int depth_unroll = 4;           ///< Terms of the sum for each turn of the tile's loop.
-  int block_tile_rows = 8;        ///< Tiles down a contraction's task.
-  int block_tile_columns = 4;     ///< Tiles across it.
-  int split_depth = 128;          ///< Terms of a split contraction that are packed at once.
+  int block_columns = 256;        ///< Columns of the result for one task of a contraction.
+  int block_elements = 131072;    ///< Elements of the result for that task.
+  int panel_elements = 65536;     ///< Elements of the packed operand that it keeps in L2.
   int max_splits = 16;
+  int winograd_rows = 64;     ///< Squares for one task of Winograd's convolution.
+  int winograd_block = 64;    ///< Channels and features for one task of its filter's gradient...
+  int winograd_depth = 64;    ///< ...and the squares that this transforms at once.
+  int band_elements = 65536;  ///< Of the padded rows that a depthwise convolution keeps.
 };
 
 }  // namespace halograd::internal

@@ -92,6 +92,8 @@ Expr Lowering::size(AxisSet loops) const {
   return Halide::Internal::simplify(product);
 }
 
+Expr Lowering::threads() { return once(Call::make(Int(32), kThreadCount, {}, Call::Extern)); }
+
 Point Lowering::point(AxisSet loops) {
   Point point;
   for (const int loop : members(loops)) point.at[loop] = var(loop);
@@ -166,12 +168,17 @@ Expr Lowering::compute(const Node& node, Point& point) {
   }
 }
 
-Expr Lowering::load(const Node& node, const Point& point) {
+std::vector<Expr> Lowering::position(int buffer, const Point& point) const {
   std::vector<Expr> positions;
-  for (const AxisSet dim : kernel_.kernel.buffers[node.index].dims) {
+  for (const AxisSet dim : kernel_.kernel.buffers[buffer].dims) {
     positions.push_back(flat_position(dim, point));
   }
-  const Expr stored = guarded_load(inputs_.at(node.index)(positions), node.axes, point);
+  return positions;
+}
+
+Expr Lowering::load(const Node& node, const Point& point) {
+  const Expr stored =
+      guarded_load(inputs_.at(node.index)(position(node.index, point)), node.axes, point);
   return node.type == ValueType::Boolean ? stored != 0 : stored;
 }
 
@@ -327,15 +334,37 @@ Func Lowering::define_output(const std::vector<int>& group, const std::vector<Va
   }
   Func output("out_" + std::to_string(group[0]));
   output(args) = Halide::Tuple(values);
+  return add_output(group[0], output);
+}
+
+Func Lowering::declare_output() {
+  const int buffer = static_cast<int>(kernel_.values.size()) - 1;
+  Func output("out_" + std::to_string(buffer));
+  output(std::vector<Var>(kernel_.kernel.buffers[buffer].dims.size())) = Halide::undef(real_);
+  return add_output(buffer, output);
+}
+
+Halide::FuncRef Lowering::output_at(const Point& point) const {
+  const auto& [buffer, output] = *outputs_.begin();
+  return output(position(buffer, point));
+}
+
+Expr Lowering::result(Point point, const Expr& sum) {
+  point.memo = {{kernel_.nodes_of_kind(NodeKind::Reduce).at(0), sum}};
+  return value(kernel_.values.back(), point);
+}
+
+Func Lowering::add_output(int first_buffer, Func output) {
   std::vector<Halide::OutputImageParam> images = output.output_buffers();
-  const Buffer& buffer = kernel_.kernel.buffers[group[0]];
+  const Buffer& buffer = kernel_.kernel.buffers[first_buffer];
   for (int dim = 0; dim < static_cast<int>(buffer.dims.size()); ++dim) {
     images[0].dim(dim).set_bounds(0, size(buffer.dims[dim]));
   }
   for (Halide::OutputImageParam& image : images) {
-    if (!args.empty() && buffer.inner_stride == InnerStride::Any) image.dim(0).set_stride(Expr());
+    if (!buffer.dims.empty() && buffer.inner_stride == InnerStride::Any)
+      image.dim(0).set_stride(Expr());
   }
-  return outputs_[group[0]] = output;
+  return outputs_[first_buffer] = output;
 }
 
 Func Lowering::define_output(const std::vector<int>& group) {
@@ -354,6 +383,7 @@ Halide::Pipeline Lowering::pipeline() const {
   for (const auto& [buffer, output] : outputs_) outputs.push_back(output);
   Halide::Pipeline pipeline(outputs);
   branch_on_rare_paths(pipeline);
+  resolve_markers(pipeline, sizes_);
   for (const Expr& condition : requirements_) pipeline.add_requirement(condition);
   return pipeline;
 }

@@ -10,6 +10,7 @@
 #include "ops/math/float_policy.h"
 #include "schedules/kernel_graph.h"
 #include "schedules/knobs.h"
+#include "schedules/markers.h"
 
 namespace halograd::internal {
 
@@ -47,10 +48,17 @@ class Lowering {
   [[nodiscard]] Expr extent(int loop) const { return extents_[loop]; }
   /// The product of the loops' extents.
   [[nodiscard]] Expr size(AxisSet loops) const;
+  /// A size that is computed when the kernel starts. Halide would copy its formula into every use.
+  Expr once(const Expr& size) { return sizes_.add(size); }
+  /// The threads that the kernel may use. It may share out work by this, but never order sums.
+  Expr threads();
   /// The point at which each of `loops` stands at its own Var.
   [[nodiscard]] static Point point(AxisSet loops);
   /// Sets `loops` of `point` from their flat position.
   void place(Point& point, AxisSet loops, const Expr& flat) const;
+
+  /// Where `point` lies in a buffer.
+  [[nodiscard]] std::vector<Expr> position(int buffer, const Point& point) const;
 
   Expr value(NodeId id, Point& point);
   /// An Integer node as 32 bits.
@@ -69,6 +77,12 @@ class Lowering {
   /// Defines the Func for one of the kernel's output groups, over `args`.
   Func define_output(const std::vector<int>& group, const std::vector<Var>& args, Point point);
   Func define_output(const std::vector<int>& group);
+  /// The Func of the kernel's only output, for update definitions to fill.
+  Func declare_output();
+  /// That output's element at `point`.
+  [[nodiscard]] Halide::FuncRef output_at(const Point& point) const;
+  /// What it must hold, if the kernel's one reduction has the value `sum` there.
+  Expr result(Point point, const Expr& sum);
   /// Fixes `func` to the whole of `loops`, which must be its Vars, and computes it up front.
   void compute_whole(Func func, AxisSet loops) const;
 
@@ -82,6 +96,7 @@ class Lowering {
 
  private:
   [[nodiscard]] Halide::Type storage_type(ValueType type) const;
+  Func add_output(int first_buffer, Func output);
   [[nodiscard]] Expr flat_position(AxisSet loops, const Point& point) const;
   Expr compute(const Node& node, Point& point);
   Expr load(const Node& node, const Point& point);
@@ -103,6 +118,7 @@ class Lowering {
   std::map<NodeId, std::function<Expr(const Point&)>> providers_;
   std::set<int> narrowed_scalars_;
   std::vector<Expr> requirements_;
+  NamedSizes sizes_;
 };
 
 /// Whether the node takes many times as long as an addition.

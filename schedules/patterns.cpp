@@ -66,9 +66,10 @@ bool is_row_fused(const KernelGraph& kernel, const std::vector<NodeId>& reductio
 }  // namespace
 
 const char* pattern_name(Pattern pattern) {
-  constexpr std::array kNames = {
-      "elementwise",       "window",  "fused rows", "row reduce", "column reduce", "contraction",
-      "split contraction", "scatter", "scan",       "fallback",   "own schedule",  "autoscheduled"};
+  constexpr std::array kNames = {"elementwise",   "window",       "fused rows",        "row reduce",
+                                 "column reduce", "contraction",  "split contraction", "winograd",
+                                 "phases",        "depthwise",    "scatter",           "scan",
+                                 "fallback",      "own schedule", "autoscheduled"};
   return kNames.at(static_cast<size_t>(pattern));
 }
 
@@ -95,6 +96,13 @@ std::optional<Contraction> match_contraction(const Graph& graph, NodeId id) {
                           b & ~a, sum.over,        a & b & ~sum.over};
   if (!is_subset(sum.over, a & b) || found.m == 0 || found.n == 0) return {};
   return is_window_gather(graph, found.b) ? found.swapped() : found;
+}
+
+Contraction contraction_of(const KernelGraph& kernel) {
+  const NodeId sum = kernel.nodes_of_kind(NodeKind::Reduce).at(0);
+  const std::optional<Contraction> found = match_contraction(kernel.graph, sum);
+  if (!found) throw DefinitionError("its kernel is no contraction");
+  return contains(found->n, 0) ? *found : found->swapped();
 }
 
 Pattern classify(const KernelGraph& kernel) {

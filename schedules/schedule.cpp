@@ -72,6 +72,15 @@ Halide::Pipeline schedule_kernel(Lowering& lowering) {
     case Pattern::SplitContraction:
       schedule_contraction(lowering);
       break;
+    case Pattern::Winograd:
+      schedule_winograd(lowering);
+      break;
+    case Pattern::Phases:
+      schedule_phases(lowering);
+      break;
+    case Pattern::Depthwise:
+      schedule_depthwise(lowering);
+      break;
     case Pattern::Scatter:
       schedule_scatter(lowering);
       break;

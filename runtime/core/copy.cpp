@@ -12,7 +12,7 @@
 #include "runtime/core/thread_pool.h"
 
 /// By instruction set, and then by source and destination dtype. Null where a pair passes through a
-/// third dtype.
+/// third dtype. The kernels that transpose follow, by dtype.
 extern "C" const hg_kernel* const
     hg_copy_kernels[HG_ISA_COUNT];  // NOLINT(modernize-avoid-c-arrays)
 
@@ -21,11 +21,14 @@ namespace {
 
 constexpr size_t kKernelDims = 3;
 
-hg_kernel kernel_for(DType from, DType to) {
+hg_kernel kernel_for(DType from, DType to, const std::vector<CopyDim>& dims) {
   static const int isa =
       choose_isa("halograd", [](int level) { return hg_copy_kernels[level] != nullptr; });
-  return hg_copy_kernels[isa]
-                        [static_cast<size_t>(from) * kAllDTypes.size() + static_cast<size_t>(to)];
+  const bool transposes = from == to && dims[0].to_stride == 1 && dims[1].from_stride == 1 &&
+                          dims[0].from_stride > 1 &&
+                          std::min(dims[0].extent, dims[1].extent) >= kTransposedSide;
+  const size_t row = transposes ? kAllDTypes.size() : static_cast<size_t>(from);
+  return hg_copy_kernels[isa][row * kAllDTypes.size() + static_cast<size_t>(to)];
 }
 
 /// Puts the destination's densest dimension first and the source's second, merging what it can.
@@ -163,7 +166,7 @@ void plan_copy(Plan& plan, CopySide to, CopySide from, std::vector<CopyDim> dims
     if (dims[dim].extent > kMostElementsInPieces) refuse_too_many_pieces(plan.op());
     return plan_copy_in_pieces(plan, to, from, std::move(dims), dim, int64_t{1} << 30);
   }
-  const hg_kernel kernel = kernel_for(from.dtype, to.dtype);
+  const hg_kernel kernel = kernel_for(from.dtype, to.dtype, dims);
   if (kernel == nullptr) {
     const DType middle =
         compute_dtype(compute_dtype(from.dtype) == from.dtype ? to.dtype : from.dtype);

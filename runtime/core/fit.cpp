@@ -8,7 +8,10 @@
 namespace halograd::internal {
 
 Fit::Fit(const Geometry& geometry, const Kernel& kernel)
-    : geometry_(&geometry), kernel_(&kernel), loop_dims_(kernel.loops.size()) {
+    : geometry_(std::make_unique<Geometry>(geometry)),
+      kernel_(&kernel),
+      loop_dims_(kernel.loops.size()) {
+  for (const Twin& twin : kernel.twins) geometry_->join(twin);
   for (size_t loop = 0; loop < kernel.loops.size(); ++loop) {
     const auto same_axes = [&](const Loop& other) { return other.axes == kernel.loops[loop].axes; };
     if (std::none_of(kernel.loops.begin(), kernel.loops.begin() + static_cast<long>(loop),

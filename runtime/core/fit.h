@@ -48,7 +48,7 @@ class Fit {
   [[nodiscard]] Passage passage_for(const Buffer& buffer);
   static Address stage(Plan& plan, const Passage& passage, const Geometry::View& source);
 
-  const Geometry* geometry_;
+  std::unique_ptr<Geometry> geometry_;
   const Kernel* kernel_;
   std::vector<Dims> loop_dims_;
   std::vector<Passage> passages_;

@@ -17,13 +17,34 @@ double cost(const Fit& fit) {
          static_cast<double>(fit.touched()) * std::max(1.0, kVector / inner);
 }
 
+bool is_built(const Kernel& form, const BoundCall& call) {
+  return form.entries[entry_index(arithmetic_of(call.dtype), ShapeClass::Any)] != kNone;
+}
+
+void keep_cheaper(std::optional<Fit>& best, Fit fit) {
+  if (!best || cost(fit) < cost(*best)) best = std::move(fit);
+}
+
 }  // namespace
 
 Fit choose_form(const Geometry& geometry, const Step& step) {
-  std::vector<Fit> fits;
-  fits.reserve(step.forms.size());
-  for (const Kernel& form : step.forms) fits.emplace_back(geometry, form);
-  return std::move(*std::ranges::min_element(fits, {}, cost));
+  std::optional<Fit> best;
+  for (const Kernel& form : std::span(step.forms).subspan(1)) {
+    if (form.when == kNone && is_built(form, geometry.call)) keep_cheaper(best, {geometry, form});
+  }
+  Fit first(geometry, step.forms[0]);
+  return std::move(best && cost(*best) < cost(first) ? *best : first);
+}
+
+std::optional<Fit> choose_route(const Geometry& geometry, const Step& step) {
+  std::optional<Fit> best;
+  for (const Kernel& form : step.forms) {
+    if (form.when != kNone && is_built(form, geometry.call) &&
+        geometry.entry.evaluate(form.when).integer() != 0) {
+      keep_cheaper(best, {geometry, form});
+    }
+  }
+  return best;
 }
 
 hg_kernel choose_entry(const Fit& fit) {

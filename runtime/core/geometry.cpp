@@ -53,6 +53,15 @@ void Geometry::narrow(int dim, int64_t start, int64_t length) {
   }
 }
 
+void Geometry::join(const Twin& twin) {
+  const int shift = first_dim_[twin.looped] - first_dim_[twin.axis];
+  for (View& view : views) {
+    if (view.strides.empty()) continue;
+    for (int dim = first_dim_[twin.axis]; dim < first_dim_[twin.axis + 1]; ++dim)
+      view.strides[dim + shift] += view.strides[dim];
+  }
+}
+
 int Geometry::axis_of(int dim) const {
   return static_cast<int>(std::ranges::upper_bound(first_dim_, dim) - first_dim_.begin()) - 1;
 }

@@ -25,6 +25,8 @@ class Geometry {
   void place_temporary(Plan& plan, int slot, DType dtype);
   /// Keeps `length` positions of a dimension from `start` on. Uniform nodes still see the whole.
   void narrow(int dim, int64_t start, int64_t length);
+  /// Has the tensors along the twin's first axis move along its second.
+  void join(const Twin& twin);
 
   [[nodiscard]] int index_of(const DimRef& dim) const { return first_dim_[dim.axis] + dim.index; }
   [[nodiscard]] int axis_of(int dim) const;

@@ -67,6 +67,7 @@ void KernelCall::run(const RunState& state) const {
 }
 
 void KernelCall::refuse(int status) const {
+  if (status == kDeclined) throw Declined();
   if (status == kOutOfMemory) {
     fail(op_, "its scratch space", "there is no memory for it", ErrorKind::OutOfMemory);
   }

@@ -23,6 +23,9 @@ struct BufferDim {
   int64_t stride;
 };
 
+/// Thrown for a kernel that returns kDeclined. The planner has something catch it.
+struct Declined : std::exception {};
+
 class KernelCall final : public Instruction {
  public:
   /// `op` is for messages.

@@ -54,7 +54,32 @@ class AlongAxis {
   std::vector<bool> mixed_;
 };
 
+bool can_cut(const Variant& variant, const Step& step, int axis) {
+  const AlongAxis along(variant, axis);
+  return std::ranges::all_of(step.writes,
+                             [&](int slot) { return along.can_cut(variant.slots[slot]); });
+}
+
 }  // namespace
+
+int dim_of_pieces(const Geometry& geometry, const Step& step) {
+  // Each piece packs or adds up the other tensors again.
+  constexpr int64_t kDwarfs = 12;
+  // This bounds the size of the plan.
+  constexpr int64_t kMostElements = int64_t{1} << 29;
+  if (step.pieces == kNone) return kNone;
+  const Variant& variant = *geometry.call.variant;
+  const Dims dims = geometry.dims_of(axis_bit(step.pieces));
+  int64_t along = 0;
+  int64_t others = 0;
+  for (const Buffer& buffer : step.forms[0].buffers) {
+    const AxisSet axes = variant.slots[buffer.slot].axes();
+    (contains(axes, step.pieces) ? along : others) +=
+        std::min(geometry.size(geometry.dims_of(axes)), kMostElements);
+  }
+  const bool pays = along > kDwarfs * others && along < kMostElements;
+  return pays && !dims.empty() && can_cut(variant, step, step.pieces) ? dims.back() : kNone;
+}
 
 int dim_to_cut(const Geometry& geometry, const Step& step) {
   const Variant& variant = *geometry.call.variant;
@@ -64,13 +89,9 @@ int dim_to_cut(const Geometry& geometry, const Step& step) {
     for (const int dim : geometry.dims_of(variant.slots[buffer.slot].axes())) {
       const int64_t reach =
           geometry.extents[dim] * std::max<int64_t>(std::abs(geometry.stride(buffer.slot, dim)), 1);
-      if (reach <= furthest) continue;
-      const AlongAxis along(variant, geometry.axis_of(dim));
-      if (std::ranges::all_of(step.writes,
-                              [&](int slot) { return along.can_cut(variant.slots[slot]); })) {
-        best = dim;
-        furthest = reach;
-      }
+      if (reach <= furthest || !can_cut(variant, step, geometry.axis_of(dim))) continue;
+      best = dim;
+      furthest = reach;
     }
   }
   return best;

@@ -79,6 +79,13 @@ size_t Plan::add_scalar(const BoundCall& call, const Binding& entry, NodeId node
   return scalars_.size() - 1;
 }
 
+Code Plan::take_code(size_t first) {
+  const auto from = code_.begin() + static_cast<ptrdiff_t>(first);
+  Code taken(std::make_move_iterator(from), std::make_move_iterator(code_.end()));
+  code_.erase(from, code_.end());
+  return taken;
+}
+
 void Plan::evaluate_scalars(std::span<KernelScalar> scalars,
                             std::span<const int64_t> block_starts) const {
   for (const auto& [place, entry, node] : sources_)

@@ -50,6 +50,8 @@ class Instruction {
   virtual void run(const RunState& state) const = 0;
 };
 
+using Code = std::vector<std::unique_ptr<Instruction>>;
+
 class Plan {
  public:
   /// It runs on `given` buffers of its caller's. `op` must outlive it, and so must `owner`, the
@@ -70,6 +72,9 @@ class Plan {
   /// Gives its place among RunState::scalars.
   size_t add_scalar(const BoundCall& call, const Binding& entry, NodeId node);
   void add(std::unique_ptr<Instruction> instruction) { code_.push_back(std::move(instruction)); }
+  [[nodiscard]] size_t length() const { return code_.size(); }
+  /// Removes the instructions from `first` on, for another to run them.
+  Code take_code(size_t first);
 
   class Scope {
    public:
@@ -110,7 +115,7 @@ class Plan {
   size_t live_ = 0;
   std::vector<KernelScalar> scalars_;
   std::vector<ScalarSource> sources_;
-  std::vector<std::unique_ptr<Instruction>> code_;
+  Code code_;
 };
 
 }  // namespace halograd::internal

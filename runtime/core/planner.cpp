@@ -1,6 +1,7 @@
 #include "runtime/core/planner.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "runtime/core/form_choice.h"
 #include "runtime/core/frame.h"
@@ -20,9 +21,8 @@ bool stages_too_much(const Fit& fit, int halvings) {
          fit.staged_bytes() > (fit.kernel().in_place ? kInCache : kInMemory);
 }
 
-void plan_kernel(Plan& plan, const Geometry& geometry, const Step& step, int halvings);
-
-void plan_halves(Plan& plan, const Geometry& whole, const Step& step, int dim, int halvings) {
+void plan_halves(Plan& plan, const Geometry& whole, const Step& step, int dim,
+                 const std::function<void(const Geometry&)>& plan_half) {
   constexpr int64_t kWholeVectors = 64;
   const int64_t extent = whole.extents[dim];
   const int64_t middle = extent / 2 - (extent > 8 * kWholeVectors ? extent / 2 % kWholeVectors : 0);
@@ -37,7 +37,7 @@ void plan_halves(Plan& plan, const Geometry& whole, const Step& step, int dim, i
     for (Geometry& half : halves)
       half.place_temporary(plan, slot, compute_dtype(whole.views[slot].dtype));
   }
-  for (const Geometry& half : halves) plan_kernel(plan, half, step, halvings + 1);
+  for (const Geometry& half : halves) plan_half(half);
   for (const int slot : sums) {
     plan_library_op(plan, "add", {halves[0].operand(slot), halves[1].operand(slot)},
                     whole.operand(slot));
@@ -52,11 +52,48 @@ void plan_kernel(Plan& plan, const Geometry& geometry, const Step& step, int hal
       if (halvings == kMostHalvings ||
           fit.touched() / std::ssize(fit.kernel().buffers) > kMostElementsInPieces)
         refuse_too_many_pieces(plan.op());
-      return plan_halves(plan, geometry, step, dim, halvings);
+      return plan_halves(plan, geometry, step, dim, [&](const Geometry& half) {
+        plan_kernel(plan, half, step, halvings + 1);
+      });
     }
     fit.stage_long_strides();
   }
   fit.emit(plan, choose_entry(fit));
+}
+
+class RouteOrPlain final : public Instruction {
+ public:
+  RouteOrPlain(Code route, Code plain) : route_(std::move(route)), plain_(std::move(plain)) {}
+
+  void run(const RunState& state) const override {
+    try {
+      for (const auto& instruction : route_) instruction->run(state);
+    } catch (const Declined&) {
+      for (const auto& instruction : plain_) instruction->run(state);
+    }
+  }
+
+ private:
+  Code route_;
+  Code plain_;
+};
+
+void plan_route_or_kernel(Plan& plan, const Geometry& geometry, const Step& step) {
+  constexpr int64_t kInCache = int64_t{1} << 22;
+  const std::optional<Fit> route = choose_route(geometry, step);
+  if (const int dim = dim_of_pieces(geometry, step);
+      dim != kNone &&
+      (route ? route->staged_bytes() : choose_form(geometry, step).staged_bytes()) > kInCache) {
+    return plan_halves(plan, geometry, step, dim,
+                       [&](const Geometry& half) { plan_route_or_kernel(plan, half, step); });
+  }
+  if (!route || !route->is_within_limits()) return plan_kernel(plan, geometry, step, 0);
+  const size_t first = plan.length();
+  route->emit(plan, choose_entry(*route));
+  if (!route->kernel().may_decline) return;
+  Code routed = plan.take_code(first);
+  plan_kernel(plan, geometry, step, 0);
+  plan.add(std::make_unique<RouteOrPlain>(std::move(routed), plan.take_code(first)));
 }
 
 }  // namespace
@@ -65,7 +102,7 @@ void plan_step(Plan& plan, const Geometry& geometry, const Step& step) {
   if (std::ranges::all_of(step.writes, [&](int slot) { return geometry.views[slot].empty; }))
     return;
   if (step.sorts != kNone) return plan_sort(plan, geometry, step);
-  if (!step.forms.empty()) return plan_kernel(plan, geometry, step, 0);
+  if (!step.forms.empty()) return plan_route_or_kernel(plan, geometry, step);
   const Dims dims = geometry.dims_of(geometry.call.variant->slots[step.writes[0]].axes());
   plan_copy(plan, geometry.operand(step.writes[0], dims), geometry.operand(step.reads[0], dims));
 }

@@ -161,6 +161,8 @@ enum class InnerStride : uint8_t {
   UnitOrSplat,  ///< 1, or 0 with each value repeated kSplatLength times in memory.
 };
 constexpr int kSplatLength = 64;
+/// The kernels that transpose need this many elements along both dimensions.
+constexpr int kTransposedSide = 16;
 
 struct Buffer {
   int slot = kNone;
@@ -214,8 +216,10 @@ struct Step {
   NodeId sorts = kNone;       ///< A Sorted node.
   /// The program runs on one block of these axes at a time, so that its temporaries stay small.
   AxisSet blocked = 0;
+  /// An axis along which all forms may run in pieces, so that their copies stay in cache.
+  int pieces = kNone;
 
-  auto fields() { return std::tie(reads, writes, forms, sorts, blocked); }
+  auto fields() { return std::tie(reads, writes, forms, sorts, blocked, pieces); }
 };
 using Program = std::vector<Step>;
 
