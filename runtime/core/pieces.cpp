@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "runtime/core/copy.h"
+#include "runtime/core/errors.h"
+#include "runtime/core/frame.h"
+
 namespace halograd::internal {
 namespace {
 
@@ -60,6 +64,19 @@ bool can_cut(const Variant& variant, const Step& step, int axis) {
                              [&](int slot) { return along.can_cut(variant.slots[slot]); });
 }
 
+/// A small build may lack the op.
+bool can_add(DType dtype) {
+  try {
+    Plan trial("add", 0);
+    const Operand zero = plan_constant(trial, 0, dtype, {1});
+    plan_library_op(trial, "add", {zero, zero}, zero);
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::OutOfMemory) throw;
+    return false;
+  }
+}
+
 }  // namespace
 
 int dim_of_pieces(const Geometry& geometry, const Step& step) {
@@ -67,7 +84,6 @@ int dim_of_pieces(const Geometry& geometry, const Step& step) {
   constexpr int64_t kDwarfs = 12;
   // This bounds the size of the plan.
   constexpr int64_t kMostElements = int64_t{1} << 29;
-  if (step.pieces == kNone) return kNone;
   const Variant& variant = *geometry.call.variant;
   const Dims dims = geometry.dims_of(axis_bit(step.pieces));
   int64_t along = 0;
@@ -77,8 +93,11 @@ int dim_of_pieces(const Geometry& geometry, const Step& step) {
     (contains(axes, step.pieces) ? along : others) +=
         std::min(geometry.size(geometry.dims_of(axes)), kMostElements);
   }
-  const bool pays = along > kDwarfs * others && along < kMostElements;
-  return pays && !dims.empty() && can_cut(variant, step, step.pieces) ? dims.back() : kNone;
+  if (along <= kDwarfs * others || along >= kMostElements || dims.empty() ||
+      !can_cut(variant, step, step.pieces))
+    return kNone;
+  const bool is_summed = !contains(variant.slots[step.writes[0]].axes(), step.pieces);
+  return !is_summed || can_add(compute_dtype(geometry.call.dtype)) ? dims.back() : kNone;
 }
 
 int dim_to_cut(const Geometry& geometry, const Step& step) {

@@ -9,7 +9,8 @@ namespace halograd::internal {
 /// computed position by position or is a plain sum. kNone if there is none.
 int dim_to_cut(const Geometry& geometry, const Step& step);
 
-/// The dimension of Step::pieces, if the tensors along it dwarf the others. Otherwise kNone.
+/// For a step that has `pieces`, their dimension, if the tensors along it dwarf the others.
+/// Otherwise kNone.
 int dim_of_pieces(const Geometry& geometry, const Step& step);
 
 }  // namespace halograd::internal

@@ -81,9 +81,10 @@ class RouteOrPlain final : public Instruction {
 void plan_route_or_kernel(Plan& plan, const Geometry& geometry, const Step& step) {
   constexpr int64_t kInCache = int64_t{1} << 22;
   const std::optional<Fit> route = choose_route(geometry, step);
-  if (const int dim = dim_of_pieces(geometry, step);
-      dim != kNone &&
-      (route ? route->staged_bytes() : choose_form(geometry, step).staged_bytes()) > kInCache) {
+  const bool outgrows =
+      step.pieces != kNone &&
+      (route ? route->staged_bytes() : choose_form(geometry, step).staged_bytes()) > kInCache;
+  if (const int dim = outgrows ? dim_of_pieces(geometry, step) : kNone; dim != kNone) {
     return plan_halves(plan, geometry, step, dim,
                        [&](const Geometry& half) { plan_route_or_kernel(plan, half, step); });
   }
