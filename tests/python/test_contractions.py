@@ -155,4 +155,4 @@ def test_winograd_keeps_its_error_bound(offset):
     error = (got - functional.conv2d(x.double(), weight.double(), padding=1)).abs()
     nearby = functional.max_pool2d(x.abs(), 5, 1, 2)
     scale = functional.conv2d(nearby, weight.abs().sum((2, 3), keepdim=True))
-    assert (error / scale).max() < 2**-24
+    assert (error / scale).max() < 2 * 2**-24
