@@ -14,7 +14,7 @@ __all__: list[str] = []
 
 _OPTIONS = """\
 The other words are those of `halograd tune`: calls such as my_op 'input=f32[4096,768]', and
---shapes FILE, --seconds N, --by op|pass|pattern, --any-shape and --cold."""
+--shapes FILE, --seconds N, --any-op, --any-shape and --cold."""
 
 
 def _main() -> int:

@@ -222,7 +222,7 @@ constexpr std::array kVerbs = {
          "  --shapes FILE Take calls from a file, such as accelerate()'s stats write\n"
          "  --seconds N   The whole budget (default 60)\n"
          "  --table FILE  The table to write (default: the last of the pack's TUNING)\n"
-         "  --by SCOPE    Write a row for each op (default), each pass of it, or each pattern\n"
+         "  --any-op      Write rows for all ops with the patterns of these\n"
          "  --any-shape   Write rows for all shapes, not only for the classes of these\n"
          "  --cold        Take no hints from the defaults, other rows and earlier runs\n"
          "  --build DIR   The folder TARGET.pack of the ops' build (default: beside the pack)\n"},

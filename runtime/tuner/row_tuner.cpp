@@ -112,10 +112,11 @@ class RowTuner {
     std::ifstream losers(list_of_losers());
     for (std::string line; std::getline(losers, line);) search_.put_off(line);
     search_.start_from_defaults();
+    const std::string op = key_.op.substr(0, key_.op.find('/'));
     for (const bool of_this_op : {true, false}) {
       for (auto path = session_.tables.rbegin(); path != session_.tables.rend(); ++path) {
         for (const auto& [key, row] : read_table_if_any(*path).rows) {
-          if (key.is_for_cpu() && (key.op == key_.op) == of_this_op && key.dtype == key_.dtype &&
+          if (key.is_for_cpu() && internal::covers(op, key.op) == of_this_op && key.dtype == key_.dtype &&
               internal::covers(key.pattern, key_.pattern)) {
             search_.start_from(row.settings);
           }

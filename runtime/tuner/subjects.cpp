@@ -76,19 +76,13 @@ class Spy {
   Times times_;
 };
 
-std::string op_column(const std::string& op, std::string_view pass, Scope scope) {
-  if (scope == Scope::Pattern) return kEvery;
-  return scope == Scope::Op ? op : op + "/" + std::string(pass);
-}
-
 }  // namespace
 
 std::string Subject::name() const {
   return key.op + " " + key.pattern + " " + key.dtype + " " + key.shapes;
 }
 
-std::vector<Subject> find_subjects(const std::vector<CallSpec>& calls, Scope scope,
-                                   bool any_shape) {
+std::vector<Subject> find_subjects(const std::vector<CallSpec>& calls, Scope scope) {
   // Not the seed of the contests, so that no freed memory holds their right results.
   constexpr uint64_t kSeed = 2;
   std::map<TuningKey, Subject> subjects;
@@ -101,8 +95,8 @@ std::vector<Subject> find_subjects(const std::vector<CallSpec>& calls, Scope sco
       if (pass == Pass::Backward && !data.has_backward()) continue;
       for (const auto& [place, seconds] : spy.watch(data, pass)) {
         const OpKernel& ran = spy.kernel(place.first);
-        const ShapeClass shapes = any_shape ? ShapeClass::Any : place.second;
-        const TuningKey key{"", op_column(call.op.name(), ran.pass, scope),
+        const ShapeClass shapes = scope.any_shape ? ShapeClass::Any : place.second;
+        const TuningKey key{"", scope.any_op ? kEvery : call.op.name() + "/" + std::string(ran.pass),
                             pattern_word(ran.kernel->pattern),
                             std::string(kArithmeticNames.at(static_cast<size_t>(arithmetic))),
                             std::string(kShapeClassNames.at(static_cast<size_t>(shapes)))};

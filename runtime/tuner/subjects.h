@@ -9,7 +9,11 @@
 
 namespace halograd::tuner {
 
-enum class Scope : uint8_t { Op, Pass, Pattern };
+/// How far a row reaches beyond the pass and the class of shapes that were measured.
+struct Scope {
+  bool any_op = false;
+  bool any_shape = false;
+};
 
 /// What one row is searched for.
 struct Subject {
@@ -24,6 +28,6 @@ struct Subject {
 };
 
 /// The slowest first. They point into `calls`.
-std::vector<Subject> find_subjects(const std::vector<CallSpec>& calls, Scope scope, bool any_shape);
+std::vector<Subject> find_subjects(const std::vector<CallSpec>& calls, Scope scope);
 
 }  // namespace halograd::tuner

@@ -37,16 +37,9 @@ class ScratchFolder {
   std::string path_;
 };
 
-std::string take_last(Words& words, const std::string& name, const std::string& otherwise = "") {
+std::string take_last(Words& words, const std::string& name, const std::string& otherwise) {
   const Words values = cli::take_option(words, name);
   return values.empty() ? otherwise : values.back();
-}
-
-Scope scope_named(const std::string& name) {
-  if (name == "op") return Scope::Op;
-  if (name == "pass") return Scope::Pass;
-  if (name != "pattern") refuse("--by must be op, pass or pattern, not '" + name + "'");
-  return Scope::Pattern;
 }
 
 /// A file may hold the calls of other packs too.
@@ -108,8 +101,8 @@ void tune_rows(const std::vector<Subject>& subjects, Session& session) {
 int tune(Words words, const Words& packs, std::ostream& out, std::ostream& errors) {
   const uint64_t seconds = cli::take_number(words, "--seconds", 60);
   if (seconds == 0 || seconds > 1000000) refuse("--seconds must be from 1 to 1000000");
-  const Scope scope = scope_named(take_last(words, "--by", "op"));
-  const bool any_shape = std::erase(words, "--any-shape") > 0;
+  const Scope scope{.any_op = std::erase(words, "--any-op") > 0,
+                    .any_shape = std::erase(words, "--any-shape") > 0};
   const bool cold = std::erase(words, "--cold") > 0;
   const std::string folder =
       take_last(words, "--build",
@@ -134,7 +127,7 @@ int tune(Words words, const Words& packs, std::ostream& out, std::ostream& error
 
   int code = 0;
   try {
-    const std::vector<Subject> subjects = find_subjects(calls, scope, any_shape);
+    const std::vector<Subject> subjects = find_subjects(calls, scope);
     if (subjects.empty()) progress.say("these calls run no kernels of their own ops");
     tune_rows(subjects, session);
   } catch (const Interrupted&) {

@@ -105,20 +105,20 @@ class Tuner(unittest.TestCase):
         output = self.tune_until_a_winner(["usual", *faults, "slow", "fast once", *["fast"] * 9])
         lines = output.splitlines()
         for line, cause in zip(lines, faults.values()):
-            self.assertRegex(line, f"^cube elementwise f32 small: dropped .*: {cause}")
+            self.assertRegex(line, f"^cube/forward elementwise f32 small: dropped .*: {cause}")
         self.assertEqual(output.count(": kept "), 1, output)
         self.assertIn("interrupted; ", lines[-1])
 
         winner = lines[len(faults)].partition("kept ")[2].partition(",")[0]
         _, row, kept = self.table.read_text().splitlines()
-        self.assertEqual(row.split()[1:], f"cube elementwise f32 small {winner}".split())
+        self.assertEqual(row.split()[1:], f"cube/forward elementwise f32 small {winner}".split())
         self.assertEqual(kept.split(), other.split())
         self.assertEqual(self.new_kernels(self.rebuild()), ["cube_forward_f32_small"])
 
     def test_a_second_run_goes_on_where_the_first_stopped(self):
         def dropped():
             self.table.write_text(HEADER)
-            output = self.tune_until_a_winner(["usual", "crash", "fast"], "--by", "pass")
+            output = self.tune_until_a_winner(["usual", "crash", "fast"], "--any-shape")
             return output.partition(": dropped ")[2].partition(":")[0]
 
         self.assertNotEqual(dropped(), dropped())
@@ -126,7 +126,7 @@ class Tuner(unittest.TestCase):
     def test_a_win_that_does_not_repeat_is_not_kept_and_earlier_results_go_first(self):
         rows = [f"cpu/arm64/m{n} cube * f32 * task_elements={1024 << n}\n" for n in (0, 1)]
         self.table.write_text(HEADER + "".join(rows))
-        self.tune_until_a_winner(["usual", "fast once", "fast"], "--by", "pattern", "--any-shape")
+        self.tune_until_a_winner(["usual", "fast once", "fast"], "--any-op", "--any-shape")
         (new,) = (row for row in self.table.read_text().splitlines()[1:] if "cube" not in row)
         self.assertEqual(new.split()[1:], ["*", "elementwise", "f32", "*", "task_elements=2048"])
 
@@ -135,7 +135,7 @@ class Tuner(unittest.TestCase):
         calls.write_bytes(b"\xef\xbb\xbftheirs x=f32[4]\r\n\r\ntotal input=f32[99] --calls 2\r\n")
         output = run(*self.command, "--shapes", calls, "--seconds", 1)
         self.assertIn("left out, as this build lacks them: theirs", output)
-        self.assertRegex(output, r"total \w+ f32 small: \d+ tried")
+        self.assertRegex(output, r"total/forward \w+ f32 small: \d+ tried")
 
         calls.write_text("cube input=f32[4]\ncube input=f32[N]\n")
         result = attempt(*self.command, "--shapes", calls)

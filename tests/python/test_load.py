@@ -172,10 +172,11 @@ def test_what_is_neither_a_source_nor_a_pack_is_refused(tmp_path):
 def test_a_table_that_the_tuner_has_started_reaches_the_build(tmp_path):
     user, table = User(tmp_path), tmp_path / "my; table.txt"
     words = [user.source, "--table", table, "--seconds=1", "scaled_square", "input=f32[64]"]
+    words.append("--forward")
     tuned = subprocess.run(
         [sys.executable, "-m", "halograd.tune", *words], capture_output=True, text=True, check=True
     )
-    assert "scaled_square elementwise f32 small: " in tuned.stdout
+    assert "scaled_square/forward elementwise f32 small: " in tuned.stdout
     table.write_text("halograd tuning 1\ncpu scaled_square * f32 * lanes=3\n")
     refused = user.run(f"halograd.load(path, tuning={str(table)!r})")
     assert f"{table}:2: error: lanes cannot be '3'" in refused

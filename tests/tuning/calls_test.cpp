@@ -70,20 +70,20 @@ TEST_CASE("a bad call names the op and the argument") {
 }
 
 TEST_CASE("only the kernels that the calls run are tuned") {
-  const auto names = [](const std::string& line, tuner::Scope scope, bool any_shape) {
+  const auto names = [](const std::string& line, tuner::Scope scope) {
     const auto calls = calls_of(line);
     std::set<std::string> found;
-    for (const tuner::Subject& subject : tuner::find_subjects(calls, scope, any_shape)) {
+    for (const tuner::Subject& subject : tuner::find_subjects(calls, scope)) {
       found.insert(subject.name() + " " + std::to_string(subject.kernels.begin()->second.size()));
     }
     return found;
   };
   using Names = std::set<std::string>;
-  CHECK(names("relu self=bf16[64] relu self=f64[512,512] --forward", tuner::Scope::Op, false) ==
-        Names{"relu elementwise f32 small 2", "relu elementwise f64 large 1"});
-  CHECK(names("relu self=f32[64]", tuner::Scope::Pass, true) ==
+  CHECK(names("relu self=bf16[64] relu self=f64[512,512] --forward", {}) ==
+        Names{"relu/forward elementwise f32 small 1", "relu/vjp elementwise f32 small 1", "relu/forward elementwise f64 large 1"});
+  CHECK(names("relu self=f32[64]", {.any_shape = true}) ==
         Names{"relu/forward elementwise f32 * 1", "relu/vjp elementwise f32 * 1"});
-  CHECK(names("relu self=f32[64] silu self=f32[64]", tuner::Scope::Pattern, false) ==
+  CHECK(names("relu self=f32[64] silu self=f32[64]", {.any_op = true}) ==
         Names{"* elementwise f32 small 2"});
 }
 
