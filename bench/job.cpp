@@ -1,5 +1,8 @@
 #include "job.h"
 
+#include <cmath>
+#include <span>
+
 #include "halograd/autograd.h"
 
 namespace bench {
@@ -33,11 +36,26 @@ Tensors variables_of(const Chain& chain) {
   return variables;
 }
 
+/// Among millions of values, one lies so near a fused ReLU's kink that rounding decides its side.
+/// Its gradient would differ between two right programs, so it gets none.
+void spare_the_kink(const Call& call, const Tensor& cotangent) {
+  constexpr float kMargin = 1e-4F;
+  if (call.op != "batch_norm_relu") return;
+  const Tensor before_relu = halograd::Op::find("native_batch_norm")(call.arguments).at(0).detach();
+  // Both are dense, in the input's layout.
+  const auto* values = before_relu.data<float>();
+  const std::span gradients(cotangent.data<float>(), cotangent.numel());
+  for (float& gradient : gradients) {
+    if (std::abs(*values++) < kMargin) gradient = 0;
+  }
+}
+
 }  // namespace
 
 Job forward_backward(const Chain& chain) {
   const auto forward = forward_of(chain);
   const Tensor cotangent = RandomData(kCotangentSeed).like(forward());
+  spare_the_kink(chain[0], cotangent);
   const auto run = [forward, variables = variables_of(chain),
                     options = halograd::GradOptions{.grad_outputs = {cotangent}}] {
     const Tensor output = forward();
