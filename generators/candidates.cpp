@@ -42,14 +42,24 @@ std::string word_for(const Knob& knob, int value) {
   return found == knob.values.end() ? kDefaultValue : knob.word(found - knob.values.begin());
 }
 
+/// Or the tuner would try the author's autoscheduler against itself.
+Knobs with_autoscheduler_named(Knobs knobs, const KernelJob& job) {
+  if (!job.graph.plain || knobs.autoscheduler != 0) return knobs;
+  const auto* found = std::ranges::find(kAutoschedulers, job.graph.plain->autoscheduler);
+  if (found != kAutoschedulers.end())
+    knobs.autoscheduler = 1 + static_cast<int>(found - kAutoschedulers.begin());
+  return knobs;
+}
+
 }  // namespace
 
 void print_knobs(const Options& options, std::ostream& out) {
   const KernelBuilder builder(options);
   const int isa = requested_isa(options, builder);
   const KernelJob job = requested_jobs(options).at(0);
-  const Knobs present = builder.knobs(job, isa);
-  const Knobs defaults = default_knobs(builder.machines().at(isa), job.arithmetic);
+  const Knobs present = with_autoscheduler_named(builder.knobs(job, isa), job);
+  const Knobs defaults =
+      with_autoscheduler_named(default_knobs(builder.machines().at(isa), job.arithmetic), job);
   out << builder.machines().at(isa).name << '\n';
   for (const Knob& knob : knob_table()) {
     if (!knob.affects(job.graph.pattern)) continue;

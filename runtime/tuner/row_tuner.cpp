@@ -76,7 +76,7 @@ class RowTuner {
            (ratio_ < 1 ? times_as_fast(ratio_) : "none faster");
   }
 
-  void show_status() const { session_.progress.set_status(subject_.name() + ": " + summary()); }
+  void show_status() const { session_.progress.set_status(summary() + ": " + subject_.name()); }
 
   [[nodiscard]] Paths tables_with(const fs::path& replacement) const {
     Paths tables = session_.tables;

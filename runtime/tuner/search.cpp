@@ -20,6 +20,8 @@ Search::Search(const std::string& knobs) {
     Knob& knob = knobs_.emplace_back(Knob{words[0], {words.begin() + 3, words.end()}});
     knob.tries.resize(knob.values.size());
     knob.preset = place_in(knob.values, words[2]);
+    knob.is_choice = std::ranges::none_of(
+        knob.values, [](const std::string& value) { return value[0] >= '0' && value[0] <= '9'; });
     start_.push_back(place_in(knob.values, words[1]));
   }
   best_ = start_;
@@ -45,8 +47,10 @@ void Search::start_from(const internal::Settings& settings) {
 }
 
 int Search::cost_of_move(size_t knob, int place) const {
+  // Algorithms have no order, and the choice among them matters most.
+  const int distance = knobs_[knob].is_choice ? 0 : std::abs(place - best_[knob]);
   // A value that has lost before rarely wins because another knob has moved.
-  return 2 * std::abs(place - best_[knob]) + 5 * knobs_[knob].tries[place] -
+  return 2 * distance + 5 * knobs_[knob].tries[place] -
          (knobs_[knob].has_just_won ? 3 : 0);
 }
 

@@ -39,6 +39,7 @@ class Search {
     std::vector<std::string> values;
     std::vector<int> tries;  ///< For each value.
     int preset = 0;          ///< The place of its default.
+    bool is_choice = false;  ///< Its values are names, not numbers.
     bool has_just_won = false;
   };
 

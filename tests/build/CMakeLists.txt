@@ -6,7 +6,7 @@ target_compile_definitions(embedding_test PRIVATE
   EXAMPLE_PACK="${PROJECT_BINARY_DIR}/examples/custom_op/my_ops.hgpack")
 add_dependencies(embedding_test my_ops_pack)
 
-halograd_add_ops(plain_test_ops SOURCES plain_ops.cpp NO_PACK)
+halograd_add_ops(plain_test_ops SOURCES plain_ops.cpp TUNING plain_tuning.txt NO_PACK)
 halograd_add_test(plain_test SOURCES plain_test.cpp LIBRARIES plain_test_ops halograd::runtime)
 
 halograd_add_script_test(install test_install)

@@ -19,6 +19,12 @@ TEST_CASE("the search tries earlier results first") {
   CHECK(search.changes(search.propose().value()) == Settings{{"rows", "12"}});
 }
 
+TEST_CASE("every algorithm is tried before any size") {
+  Search search(std::string(kKnobs) + "algorithm a a a b c\n");
+  for (const char* name : {"b", "c"})
+    CHECK(search.changes(search.propose().value()) == Settings{{"algorithm", name}});
+}
+
 TEST_CASE("the changes of runners-up are tried on top of the winner") {
   Search search(kKnobs);
   search.accept({3, 0, 0}, {{1, 2, 0}, {0, 0, 2}});
