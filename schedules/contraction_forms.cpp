@@ -172,10 +172,14 @@ class Routes {
   }
 
   [[nodiscard]] Condition pointwise() const {
-    Condition all = with_unit_steps().is(size(c_.taps()), 1).unless(depthwise());
+    Condition all = regular_.is(size(c_.taps()), 1).unless(depthwise());
     for (const Slide& slide : c_.slides) {
+      const NodeId steps = graph_.map(P::Sub, {extent(slide.position), all.integer(1)});
+      const NodeId last = graph_.map(P::Mul, {steps, slide.stride});
       all = all.is(slide.padding, 0)
-                .is(graph_.map(P::Sub, {extent(slide.pixel), extent(slide.position)}), 0);
+                .is(slide.spread, 1)
+                .at_least(slide.stride, 1)
+                .with(graph_.map(P::Less, {last, extent(slide.pixel)}));
     }
     return all;
   }
@@ -210,6 +214,7 @@ class Routes {
   }
 
   /// With one tap the convolution is a matrix product, which reads either layout where it lies.
+  /// With a stride, the planner copies the pixels that it reads.
   void add_pointwise() {
     const auto is_indexed = [](const Node& node) {
       return node.kind == NodeKind::Gather || node.kind == NodeKind::Coordinate;
@@ -233,7 +238,7 @@ class Routes {
       for (KernelGraph form : {tiled_form(axes, channels_last, for_filter),
                                tiled_form(axes, row_major, false, c_.images)}) {
         for (const Slide& slide : c_.slides) {
-          form.kernel.twins.push_back({slide.pixel, slide.position});
+          form.kernel.twins.push_back({slide.pixel, slide.position, slide.stride});
         }
         add(std::move(form), when);
       }
@@ -339,6 +344,26 @@ class Routes {
   std::vector<KernelGraph> forms_;
 };
 
+/// With one row or one column nothing is reused, so packing would only add to the reading.
+void add_vector_routes(std::vector<KernelGraph>& forms, Graph& graph, const StepAxes& axes,
+                       const Contraction& c) {
+  const Condition always(graph);
+  const Condition one_row = always.is(graph.extent(c.m), 1);
+  const Condition one_column = always.is(graph.extent(c.n), 1);
+  const Condition either = always.with(graph.map(P::Or, {one_row.id(), one_column.id()}));
+  for (const auto& [inner, when] : {std::pair(c.k, either), {c.n, one_row}, {c.m, one_column}}) {
+    std::vector<Loop> loops;
+    for (const AxisSet group : {inner, c.k, c.n, c.m, axes.all()})
+      axes.append_missing(loops, {}, group);
+    KernelGraph form = axes.build(loops);
+    finish_form(form, inner == c.k ? Pattern::RowReduce : Pattern::ColumnReduce,
+                axes.slot_covering(inner | c.k));
+    form.kernel.when = when.id();
+    form.only_f32 = true;
+    forms.push_back(std::move(form));
+  }
+}
+
 /// Whether the step adds its contraction to another one, as only higher derivatives do.
 bool adds_a_temporary(const StepAxes& axes) {
   const std::vector<Slot>& slots = axes.definition().variant.slots;
@@ -370,6 +395,7 @@ std::vector<KernelGraph> contraction_forms(Definition& definition, const StepAxe
   if (swaps) forms.push_back(tiled_form(axes, contraction.swapped(), false));
   if (with_routes) forms.push_back(tiled_form(axes, contraction, true));
   if (with_routes && swaps) forms.push_back(tiled_form(axes, contraction.swapped(), true));
+  if (with_routes && swaps) add_vector_routes(forms, definition.graph, axes, contraction);
   return forms;
 }
 

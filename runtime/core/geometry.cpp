@@ -55,10 +55,13 @@ void Geometry::narrow(int dim, int64_t start, int64_t length) {
 
 void Geometry::join(const Twin& twin) {
   const int shift = first_dim_[twin.looped] - first_dim_[twin.axis];
+  const int64_t step = entry.evaluate(twin.step).integer();
   for (View& view : views) {
     if (view.strides.empty()) continue;
-    for (int dim = first_dim_[twin.axis]; dim < first_dim_[twin.axis + 1]; ++dim)
-      view.strides[dim + shift] += view.strides[dim];
+    for (int dim = first_dim_[twin.axis]; dim < first_dim_[twin.axis + 1]; ++dim) {
+      // A step that is never taken may be too long to multiply.
+      if (extents[dim + shift] > 1) view.strides[dim + shift] += view.strides[dim] * step;
+    }
   }
 }
 

@@ -177,12 +177,13 @@ struct Buffer {
 enum class Arithmetic : uint8_t { F32, F64, I64 };
 constexpr int kArithmetics = 3;
 
-/// Two axes of equal extents. The kernel reaches the first through the loop of the second.
+/// The kernel reaches `axis` through the loop of another, `step` positions at a time.
 struct Twin {
   int axis = kNone;
   int looped = kNone;
+  NodeId step = kNone;
 
-  auto fields() { return std::tie(axis, looped); }
+  auto fields() { return std::tie(axis, looped, step); }
 };
 
 /// What a kernel returns if it met a value that is not finite, and only a plain form may go on.
