@@ -91,4 +91,11 @@ def _fair_settings() -> dict[str, str]:
         "TORCHINDUCTOR_CACHE_DIR": str(cache.root() / "inductor"),
         # Idle compiler processes would compete with the contenders.
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        # OpenBLAS takes its AVX2 kernels on a processor that is newer than itself.
+        **({"OPENBLAS_CORETYPE": "SkylakeX"} if _has_avx512() else {}),
     }
+
+
+def _has_avx512() -> bool:
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    return {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= flags
