@@ -52,10 +52,14 @@ void CallPlan::make_results(const PlanKey& key, std::span<Tensor> results) const
   for (size_t index = 0; index < results_.size(); ++index) {
     const auto& [address, layout] = results_[index];
     if (layout == nullptr) continue;
-    results[index] =
-        address.buffer >= first_result_
-            ? new_tensor(op(), layout)
-            : view_of(*key.extras[address.buffer - first_extra_], layout, address.offset);
+    if (address.buffer < first_result_) {
+      results[index] = view_of(*key.extras[address.buffer - first_extra_], layout, address.offset);
+    } else if (results[index].defined()) {
+      results[index] = new_tensor(op(), layout);
+    } else {
+      // To move a handle that was just written stalls the processor, for 5% of a small call.
+      new (&results[index]) Tensor(new_tensor(op(), layout));
+    }
   }
 }
 

@@ -1,12 +1,15 @@
 #include "runtime/core/memory.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <array>
 #include <bit>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -35,6 +38,19 @@ struct Header {
 };
 
 constexpr hg_allocator kScratchOwner{nullptr, [](void* /*user*/, void* /*memory*/) {}, nullptr};
+
+/// MADV_COLLAPSE would override this choice of the administrator's.
+bool system_allows_huge_pages() {
+  static const bool allows = [] {
+    const int file = open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return false;
+    std::array<char, 64> setting{};
+    const bool known = read(file, setting.data(), setting.size() - 1) > 0;
+    close(file);
+    return known && std::strstr(setting.data(), "[never]") == nullptr;
+  }();
+  return allows;
+}
 
 void* from_system(size_t bytes) {
   void* memory = nullptr;
@@ -229,8 +245,12 @@ void internal::release(void* memory) noexcept {
 }
 
 void internal::ask_for_huge_pages(void* memory, size_t bytes) {
-  if (std::align(kHugePage, kHugePage, memory, bytes) != nullptr)
-    madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE, which Linux has from 6.1.
+  if (std::align(kHugePage, kHugePage, memory, bytes) == nullptr) return;
+  bytes = bytes / kHugePage * kHugePage;
+  // The advice alone does nothing for memory that malloc has used before, in small pages.
+  if (madvise(memory, bytes, MADV_HUGEPAGE) == 0 && system_allows_huge_pages())
+    madvise(memory, bytes, kCollapse);
 }
 
 void internal::set_allocator(const hg_allocator* allocator) {
