@@ -68,6 +68,11 @@ bool CellArithmetic::is_close(const Cell& a, const Cell& b) {
   return a.value != b.value && std::abs(a.value - b.value) <= a.error + b.error;
 }
 
+bool CellArithmetic::is_doubtful_tie(const Cell& a, const Cell& b) {
+  return is_close(a, b) ||
+         (a.value == b.value && a.error > 0 && b.error > 0 && a.lineage != b.lineage);
+}
+
 Cell CellArithmetic::real_map(P primitive, const Cell& a, const Cell& b) const {
   const double x = a.value;
   const double y = b.value;
@@ -134,7 +139,7 @@ Cell CellArithmetic::map(const internal::Node& node, ValueType operand_type,
       result = truth(order(a, b) <= 0, is_close(a, b) || cancelled(a, b));
       break;
     case P::Equal:
-      result = truth(order(a, b) == 0, is_close(a, b));
+      result = truth(order(a, b) == 0, is_doubtful_tie(a, b));
       break;
     case P::And:
       result = truth(a.value != 0 && b.value != 0, doubtful);
@@ -180,6 +185,10 @@ Cell CellArithmetic::map(const internal::Node& node, ValueType operand_type,
       }
   }
   result.taints = a.taints | b.taints;
+  if (node.primitive != P::Min && node.primitive != P::Max) {
+    result.descend_from(a);
+    result.descend_from(b);
+  }
   const bool is_whole = integral_ || node.type == ValueType::Integer;
   if (is_whole && is_arithmetic(node.primitive) && std::abs(result.value) > kLargestExactInteger)
     result.taints |= kOutOfRange;
@@ -208,6 +217,7 @@ void RunningSum::add(const Cell& term) {
   sum_.value = next;
   sum_.error += term.error;
   sum_.taints |= term.taints;
+  sum_.descend_from(term);
   magnitude_ += std::abs(term.value);
   if (term.value == 0) return;
   if (terms_ == 0) first_ = term.value;

@@ -24,6 +24,8 @@ class CellArithmetic {
   int order(const Cell& a, const Cell& b);
   /// Whether rounding could put the two in the other order.
   static bool is_close(const Cell& a, const Cell& b);
+  /// Whether rounding could make a tie of the two, or break one.
+  static bool is_doubtful_tie(const Cell& a, const Cell& b);
   [[nodiscard]] double unit() const { return unit_; }
 
  private:

@@ -2,6 +2,7 @@
 // to and from memory without the runtime's copy kernels, which are under test too.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <stdexcept>
 #include <string>
@@ -27,6 +28,13 @@ struct Cell {
   double value = 0;
   double error = 0;  ///< How far a correct kernel may be from `value`.
   uint8_t taints = 0;
+  /// A hash of how it was computed. Equal values that were reached in other ways may round apart.
+  uint32_t lineage = 0;
+
+  void descend_from(const Cell& operand) {
+    const uint64_t bits = std::bit_cast<uint64_t>(operand.value) + operand.lineage;
+    lineage = ((bits ^ bits >> 32) + lineage + 1) * 0x9e3779b97f4a7c15 >> 32;
+  }
 
   /// Rounding decides whether it is NaN or one of the infinities.
   [[nodiscard]] bool is_any_non_finite() const {

@@ -226,13 +226,15 @@ GraphEvaluator::Field GraphEvaluator::at_max(const Node& node) {
     const Cell*& leader = best[to[at]];
     Cell& value = values[to[at]];
     const Cell before = value;
-    const bool doubtful = leader != nullptr && CellArithmetic::is_close(key, *leader);
+    const bool doubtful = leader != nullptr && CellArithmetic::is_doubtful_tie(key, *leader);
     if (leader == nullptr || arithmetic_.order(key, *leader) == better || std::isnan(key.value)) {
       leader = &key;
       value = payload;
     }
-    if (doubtful)
+    if (doubtful) {
       value.error = std::abs(payload.value - before.value) + payload.error + before.error;
+      value.descend_from(key);
+    }
     value.taints = before.taints | key.taints | payload.taints;
   }
   return values;

@@ -17,12 +17,13 @@ using namespace internal;
 constexpr int kSeconds = 60;
 
 std::string verdict(const RegisteredOp& registered) {
-  LoadedOp op;
+  OpDescriptor descriptor;
   try {
-    static_cast<OpDescriptor&>(op) = plan_op(registered, {Arithmetic::F64}).descriptor;
+    descriptor = plan_op(registered, {Arithmetic::F64}).descriptor;
   } catch (const DefinitionError& error) {
     return std::string("refused ") + error.what();
   }
+  const LoadedOp op(std::move(descriptor), nullptr, {.name = "programs"});
   constexpr int kWanted = 3;
   constexpr int kMostSamples = 30;
   Random random(kDefaultSeed);

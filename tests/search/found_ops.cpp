@@ -6,7 +6,8 @@ using namespace halograd::dsl;
 // Halide took a dropped check of bounds to mean that there are 64 columns or more.
 HG_OP(sums_and_their_mean) {
   const Axis rows = op.axis("N"), columns = op.axis("C");
-  const Tensor x = op.input("self", {rows, columns}) * op.real("scale", 1);
+  const Tensor given = op.input("self", {rows, columns});
+  const Tensor x = given * op.real("scale", 1);
   const Tensor sums = sum(x, {rows});
   const Tensor center = moments(sums + x, {columns, rows}).mean;
   op.output("square", {}, center * center);
