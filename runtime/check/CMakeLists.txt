@@ -17,6 +17,7 @@ add_library(halograd_check STATIC
   reference.cpp
   refusals.cpp
   reproducibility.cpp
+  routes.cpp
   sample.cpp
   search.cpp
   shapes.cpp

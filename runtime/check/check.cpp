@@ -5,6 +5,7 @@
 #include <span>
 
 #include "runtime/check/properties.h"
+#include "runtime/check/routes.h"
 
 namespace halograd::check {
 namespace {
@@ -26,7 +27,7 @@ struct Check {
   const char* name;
   bool (*holds)(Sample&);
   Dtypes dtypes;
-  size_t samples;  ///< At least one goes to each variant.
+  size_t samples;  ///< At least one goes to each variant. For routes, as many go to each.
   Style style;
 };
 
@@ -39,6 +40,9 @@ constexpr Style kStrided{.strided = true};
 constexpr Style kStridedTails{.extents = Extents::Tails, .strided = true};
 constexpr Style kLarge{.extents = Extents::Large};
 constexpr Style kStridedLarge{.extents = Extents::Large, .strided = true};
+constexpr Style kRoute{.extents = Extents::Route};
+constexpr Style kStridedRoute{.extents = Extents::Route, .strided = true};
+constexpr Style kNonFiniteRoute{.extents = Extents::Route, .values = Values::NonFinite};
 constexpr Style kNonFinite{.values = Values::NonFinite};
 constexpr Style kMixed{.mixed_dtypes = true};
 constexpr Style kMixedUnit{.extents = Extents::Unit, .mixed_dtypes = true};
@@ -54,6 +58,9 @@ constexpr std::array kChecks = {
     Check{"strided tails", matches_reference, Dtypes::OneOfEachKind, 6, kStridedTails},
     Check{"large", matches_reference, Dtypes::F32, 1, kLarge},
     Check{"large and strided", matches_reference, Dtypes::OneOfEachKind, 1, kStridedLarge},
+    Check{"routes", matches_reference, Dtypes::F32, 1, kRoute},
+    Check{"strided routes", matches_reference, Dtypes::F32, 1, kStridedRoute},
+    Check{"routes, NaN and infinity", matches_reference, Dtypes::F32, 1, kNonFiniteRoute},
     Check{"threads", is_same_on_any_threads, Dtypes::F32, 1, kLarge},
     Check{"NaN and infinity", matches_reference, Dtypes::Floating, 6, kNonFinite},
     Check{"mixed dtypes", matches_reference, Dtypes::Mixable, 6, kMixed},
@@ -111,6 +118,25 @@ bool runs_in(const Check& check, const LoadedOp& op, DType dtype) {
 
 using Variants = std::vector<const internal::Variant*>;
 
+using Draws = std::vector<std::pair<const internal::Variant*, Style>>;
+
+Draws draws_for(const Check& check, const Variants& variants) {
+  Draws draws;
+  if (check.style.extents != Extents::Route) {
+    for (size_t index = 0; index < std::max(check.samples, variants.size()); ++index)
+      draws.emplace_back(variants[index % variants.size()], check.style);
+    return draws;
+  }
+  for (const internal::Variant* variant : variants) {
+    for (const internal::NodeId route : routes_of(*variant)) {
+      Style style = check.style;
+      style.route = route;
+      draws.insert(draws.end(), check.samples, {variant, style});
+    }
+  }
+  return draws;
+}
+
 class Runner {
  public:
   Runner(const LoadedOp& op, uint64_t seed, const std::string& command)
@@ -121,9 +147,10 @@ class Runner {
   void run(std::span<const Check> checks, const Variants& variants) {
     if (variants.empty()) return;
     for (const Check& check : checks) {
+      const Draws draws = draws_for(check, variants);
       for (const DType dtype : Op(op_).dtypes()) {
-        if (runs_in(check, op_, dtype))
-          outcomes.push_back({check.name, dtype, failure(check, variants, dtype)});
+        if (!draws.empty() && runs_in(check, op_, dtype))
+          outcomes.push_back({check.name, dtype, failure(check, draws, dtype)});
       }
     }
   }
@@ -131,14 +158,13 @@ class Runner {
   std::vector<Outcome> outcomes;
 
  private:
-  std::string failure(const Check& check, const Variants& variants, DType dtype) {
+  std::string failure(const Check& check, const Draws& draws, DType dtype) {
     // A stream of its own, so that the samples are the same whichever other ops are checked.
     Random random(seed_);
     for (const char* text : {op_.name.c_str(), check.name, dtype_name(dtype)}) random.absorb(text);
     try {
-      for (size_t index = 0; index < std::max(check.samples, variants.size()); ++index) {
-        pass_one_sample(check, *variants[index % variants.size()], dtype, random);
-      }
+      for (const auto& [variant, style] : draws)
+        pass_one_sample(check, *variant, style, dtype, random);
       return "";
     } catch (const std::exception& error) {
       return "FAILED " + op_.name + ", " + check.name + ", " + dtype_name(dtype) + ": " +
@@ -147,12 +173,12 @@ class Runner {
     }
   }
 
-  void pass_one_sample(const Check& check, const internal::Variant& variant, DType dtype,
-                       Random& random) {
+  void pass_one_sample(const Check& check, const internal::Variant& variant, const Style& style,
+                       DType dtype, Random& random) {
     constexpr int kMostTries = 30;
     for (int tried = 0; tried < kMostTries; ++tried) {
       arguments_.clear();
-      Sample sample(op_, variant, dtype, check.style, random);
+      Sample sample(op_, variant, dtype, style, random);
       arguments_ = describe(op_, sample.arguments);
       if (check.holds(sample)) return;
     }

@@ -18,6 +18,7 @@ using namespace internal;
 namespace {
 
 constexpr int kMostDraws = 600;
+constexpr int kMostWalks = 40;
 
 /// Gives all positions that share an offset the value of the first.
 void repeat_shared_elements(Array& array) {
@@ -38,7 +39,9 @@ Sample::Sample(const LoadedOp& loaded, const Variant& chosen, DType dtype, const
   for (int draw = 0; draw < kMostDraws; ++draw) {
     // An op may refuse all empty tensors, or need more work than is usual.
     const bool late = draw >= kMostDraws / 2;
-    const Extents extents = late && style.extents == Extents::Empty ? Extents::Unit : style.extents;
+    Extents extents = late && style.extents == Extents::Empty ? Extents::Unit : style.extents;
+    // A definition with fixed sizes may rule a route out.
+    if (extents == Extents::Route && draw >= kMostWalks) extents = Extents::Edges;
     try {
       if (try_draw(dtype, extents, style.effort * (late ? draw - kMostDraws / 2 + 1 : 1))) return;
     } catch (const Error& error) {
@@ -59,7 +62,8 @@ bool Sample::is_differentiable() const {
 }
 
 bool Sample::try_draw(DType dtype, Extents extents, double effort) {
-  std::optional<SpecArguments> specs = draw_shapes(op.loaded(), variant, extents, effort, random);
+  std::optional<SpecArguments> specs =
+      draw_shapes(op.loaded(), variant, extents, effort, random, style_.route);
   if (!specs) return false;
   choose_dtypes(*specs, dtype);
   const BoundCall call(op.loaded(), *specs);

@@ -18,6 +18,7 @@ struct Style {
   bool strided = false;
   bool mixed_dtypes = false;
   double effort = 1;  ///< Multiplies the work that the reference may have to do.
+  internal::NodeId route = internal::kNone;  ///< For Extents::Route: one of routes_of().
 };
 
 class Sample {

@@ -10,6 +10,7 @@
 #include "runtime/check/guard_pages.h"
 #include "runtime/check/isolation.h"
 #include "runtime/check/properties.h"
+#include "runtime/check/routes.h"
 
 namespace halograd::check {
 namespace {
@@ -31,10 +32,15 @@ struct Progress {
 };
 
 /// The reference is slow, so each tenfold of work is drawn about a tenth as often.
-Style draw_style(Random& random, bool large) {
+Style draw_style(const internal::Variant& variant, Random& random, bool large) {
   Style style{.strided = random.one_in(2), .mixed_dtypes = random.one_in(6)};
   if (random.one_in(4)) style.values = random.one_in(2) ? Values::Tied : Values::NonFinite;
-  if (large || random.one_in(2000)) {
+  const std::vector<internal::NodeId> routes = routes_of(variant);
+  if (!routes.empty() && random.one_in(large ? 2 : 8)) {
+    style.extents = Extents::Route;
+    style.route = random.pick(routes);
+    style.effort = large ? random.real(1, 10) : 1 / random.real(0.25, 2);
+  } else if (large || random.one_in(2000)) {
     style.extents = random.one_in(3) ? Extents::Large : Extents::Edges;
     if (style.extents == Extents::Edges) style.effort = std::pow(10, random.real(2, 3.5));
     style.strided &= random.one_in(2);
@@ -48,6 +54,10 @@ Style draw_style(Random& random, bool large) {
   return style;
 }
 
+bool is_large(const Style& style) {
+  return style.extents == Extents::Large || style.extents == Extents::Route || style.effort > 2;
+}
+
 /// Half are f32, which has the most routes through the schedules.
 DType draw_dtype(const Op& op, Random& random) {
   const std::vector<DType> taken = op.dtypes();
@@ -57,6 +67,7 @@ DType draw_dtype(const Op& op, Random& random) {
 
 Property draw_property(const Sample& sample, const Style& style) {
   Random& random = sample.random;
+  if (is_large(style) && random.one_in(8)) return {"threads", is_same_on_any_threads};
   if (random.one_in(8)) return {"out form", writes_only_its_outputs};
   if (random.one_in(16)) return {"in place", works_in_place};
   const bool is_plain = style.values == Values::Spread && !style.mixed_dtypes;
@@ -122,11 +133,12 @@ class Search {
   }
 
   SearchTotals try_sample(const LoadedOp& op, Random& random) {
-    const Style style = draw_style(random, options_.large);
+    const internal::Variant& variant = op.variants[random.below(op.variants.size())];
+    const Style style = draw_style(variant, random, options_.large);
     const DType dtype = draw_dtype(Op(op), random);
     set_thread_count(static_cast<int>(random.between(1, 3)));
     progress_->call.set(std::string("drawing a sample in ") + dtype_name(dtype));
-    Sample sample(op, op.variants[random.below(op.variants.size())], dtype, style, random);
+    Sample sample(op, variant, dtype, style, random);
     const auto announce = [&](const std::string& what) {
       progress_->call.set(what + ", " + describe(op, sample.arguments));
     };
@@ -134,7 +146,7 @@ class Search {
     announce(property.name);
     property.holds(sample);
     SearchTotals made{.valid = 1};
-    if (style.extents == Extents::Large || style.effort > 2) return made;
+    if (is_large(style)) return made;
     if (!style.mixed_dtypes && !random.one_in(4)) {
       announce("a bad call");
       made.invalid += refuses_one_bad_call(sample) ? 1 : 0;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime/check/graph_evaluator.h"
+#include "runtime/check/routes.h"
 #include "runtime/core/execute.h"
 #include "runtime/core/frame.h"
 
@@ -20,6 +21,7 @@ constexpr int64_t kLargeTensor = 70'000;
 /// The most points that a node of the graph may have.
 double work_limit(Extents extents) {
   if (extents == Extents::Edges) return 300;
+  if (extents == Extents::Route) return 1e5;
   return extents == Extents::Large ? 1e6 : extents == Extents::Tails ? 3e4 : 5e3;
 }
 
@@ -55,15 +57,17 @@ struct Geometry {
   std::vector<Sizes> shapes;  ///< By parameter.
   double work = 0;
   int64_t largest_tensor = 0;
+  int distance_to_route = 0;
 };
 
 class ShapeDrawer {
  public:
   ShapeDrawer(const LoadedOp& op, const Variant& variant, Extents extents, double effort,
-              Random& random)
+              Random& random, NodeId route)
       : op_(op),
         variant_(variant),
         extents_(extents),
+        route_(route),
         work_limit_(work_limit(extents) * effort),
         random_(random),
         arguments_(op.parameters.size()),
@@ -104,7 +108,8 @@ class ShapeDrawer {
 
   int64_t small_extent() {
     // Windows of 1 and 3 have routes of their own.
-    if (extents_ == Extents::Edges) return random_.pick<int64_t>({1, 1, 2, 3, 3, 3, 4, 5});
+    if (extents_ == Extents::Edges || extents_ == Extents::Route)
+      return random_.pick<int64_t>({1, 1, 2, 3, 3, 3, 4, 5});
     return random_.one_in(extents_ == Extents::Unit ? 2 : 10) ? 1 : random_.between(2, 6);
   }
 
@@ -192,6 +197,7 @@ class ShapeDrawer {
       *random_.pick(extents) = random_.pick<int64_t>({7, 9, 15, 16, 17, 31, 33, 64, 67, 131});
     }
     if (extents_ == Extents::Large) grow(extents);
+    if (extents_ == Extents::Route) return walk_to_route() && move_to_edges(free_extents());
     return extents_ != Extents::Edges || move_to_edges(extents);
   }
 
@@ -200,6 +206,45 @@ class ShapeDrawer {
     const auto factor = random_.pick<int64_t>({1, 1, 1, 3, 3, 5, 7});
     const auto doublings = static_cast<int64_t>(std::log2(most / static_cast<double>(factor)));
     return (factor << random_.between(1, std::max<int64_t>(doublings, 1))) + random_.between(-1, 1);
+  }
+
+  /// Draws one extent or attribute anew.
+  void take_step() {
+    const int64_t size = random_.one_in(3)   ? edge_extent(48)
+                         : random_.one_in(2) ? small_extent()
+                                             : 1;
+    const auto index = static_cast<int>(random_.below(arguments_.size()));
+    const auto is_sized_by_it = [&](const AxisInfo& axis) {
+      return axis.extent != kNone && variant_.nodes[axis.extent].kind == NodeKind::Attribute &&
+             variant_.nodes[axis.extent].index == index;
+    };
+    if (op_.parameters[index].examples.empty()) {
+      *random_.pick(free_extents()) = size;
+    } else if (op_.parameters[index].kind == ParameterKind::Integer &&
+               std::ranges::any_of(variant_.axes, is_sized_by_it)) {
+      arguments_[index] = size;
+    } else {
+      arguments_[index] = {};
+      draw_argument(index);
+    }
+  }
+
+  /// A random walk that never moves away from the route.
+  bool walk_to_route() {
+    constexpr int kMostSteps = 400;
+    std::optional<Geometry> found = geometry();
+    for (int step = 0; found && step < kMostSteps; ++step) {
+      if (found->distance_to_route == 0) return true;
+      auto before = std::pair(free_, arguments_);
+      take_step();
+      std::optional<Geometry> next = geometry();
+      if (next && next->distance_to_route <= found->distance_to_route) {
+        found = std::move(next);
+      } else {
+        std::tie(free_, arguments_) = std::move(before);
+      }
+    }
+    return false;
   }
 
   /// Shares out the work that is allowed among a few extents.
@@ -212,7 +257,7 @@ class ShapeDrawer {
       const int64_t before = extent;
       const double room = work_limit_ / std::max(found->work, 1.0) * static_cast<double>(before);
       extent = std::max(before, edge_extent(random_.one_in(4) ? room : std::min(room, 160.0)));
-      if (std::optional<Geometry> larger = geometry()) {
+      if (std::optional<Geometry> larger = geometry(); larger && larger->distance_to_route == 0) {
         found = std::move(larger);
       } else {
         extent = before;
@@ -315,6 +360,8 @@ class ShapeDrawer {
     }
     found.work = reference_work(variant_, binding);
     if (found.work > work_limit_) return {};
+    if (extents_ == Extents::Route)
+      found.distance_to_route = distance_to_route(variant_, binding, route_);
     return found;
   }
 
@@ -359,6 +406,7 @@ class ShapeDrawer {
   const LoadedOp& op_;
   const Variant& variant_;
   Extents extents_;
+  NodeId route_;
   double work_limit_;
   Random& random_;
   SpecArguments arguments_;  ///< A tensor here only marks that the argument is given.
@@ -392,8 +440,9 @@ double reference_work(const Variant& variant, const Binding& entry) {
 }
 
 std::optional<SpecArguments> draw_shapes(const LoadedOp& op, const Variant& variant,
-                                         Extents extents, double effort, Random& random) {
-  return ShapeDrawer(op, variant, extents, effort, random).draw();
+                                         Extents extents, double effort, Random& random,
+                                         NodeId route) {
+  return ShapeDrawer(op, variant, extents, effort, random, route).draw();
 }
 
 }  // namespace halograd::check

@@ -15,6 +15,7 @@ enum class Extents : uint8_t {
   Tails,  ///< Just past a multiple of the vector widths.
   Edges,  ///< Next to multiples of vectors, tiles and blocks, as far as the effort allows.
   Large,  ///< Enough elements for several tasks.
+  Route,  ///< Like Edges, where the condition of a route holds.
 };
 
 /// About the most points that the reference evaluates for one node.
@@ -24,6 +25,7 @@ double reference_work(const internal::Variant& variant, const internal::Binding&
 /// still refuse them. `effort` multiplies the work that the reference may have to do.
 std::optional<SpecArguments> draw_shapes(const internal::LoadedOp& op,
                                          const internal::Variant& variant, Extents extents,
-                                         double effort, Random& random);
+                                         double effort, Random& random,
+                                         internal::NodeId route = internal::kNone);
 
 }  // namespace halograd::check
