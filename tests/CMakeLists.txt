@@ -26,9 +26,17 @@ function(halograd_add_script_test name module)
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} ENVIRONMENT "${environment}" TIMEOUT 3000)
 endfunction()
 
+# halograd_add_skipped_test(NAME WHY): stands in ctest's report for tests that this machine cannot run.
+function(halograd_add_skipped_test name why)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: ${why}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+endfunction()
+
 add_subdirectory(api)
 add_subdirectory(build)
 add_subdirectory(checks)
 add_subdirectory(reference)
+add_subdirectory(sanitizers)
+add_subdirectory(fuzz)
 add_subdirectory(search)
 add_subdirectory(tuning)

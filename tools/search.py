@@ -6,7 +6,7 @@ import argparse
 from typing import Callable
 
 from tools import toolchain
-from tools.build import build
+from tools.build import build, read_cmake_cache
 from tools.process import DevError, say, succeeds
 from tools.project import BUILD, ROOT
 
@@ -58,6 +58,12 @@ def _parsers(names: list[str], minutes: int, seed: int) -> bool:
 
 def _fuzz(name: str, minutes: int, seed: int) -> bool:
     build(f"fuzz_{name}", with_test_libraries=True)
+    settings = read_cmake_cache(BUILD / "CMakeCache.txt")
+    if settings.get("HALOGRAD_CAN_FUZZ") != "ON":
+        raise DevError(
+            "fuzzing needs GCC's ASan and libFuzzer, as in Debian's libclang-rt-dev. "
+            "Install them, and delete build/CMakeCache.txt"
+        )
     found = BUILD / "fuzzed" / name
     found.mkdir(parents=True, exist_ok=True)
     options = [f"-max_total_time={60 * minutes}", f"-seed={seed}", "-timeout=30", "-verbosity=0"]

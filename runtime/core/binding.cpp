@@ -10,7 +10,7 @@ namespace {
 
 using P = Primitive;
 
-std::string shape_text(const std::vector<Sym>& shape) {
+std::string sizes_text(const std::vector<Sym>& shape) {
   return bracketed(shape, [](const Sym& extent) { return extent.text(); });
 }
 
@@ -181,8 +181,8 @@ void Binding::bind_broadcast(const Slot& slot) {
     if (!takes_part || !is_input(other) || input(other) == nullptr) continue;
     const std::vector<Sym>& own = input(other)->shape;
     const auto mismatch = [&] {
-      refuse(other.name, "its shape " + shape_text(own) + " does not broadcast " +
-                             (bound ? "to " : "with ") + shape_text(full));
+      refuse(other.name, "its shape " + sizes_text(own) + " does not broadcast " +
+                             (bound ? "to " : "with ") + sizes_text(full));
     };
     if (own.size() > full.size()) {
       if (bound) mismatch();
@@ -254,7 +254,7 @@ std::vector<int> Binding::term_ranks(const Slot& slot, const std::vector<Sym>& s
   const int rank = static_cast<int>(shape.size());
   if (rank < least || rank > most) {
     refuse(slot.name,
-           "must have " + dimensions(least, most) + ", but has the shape " + shape_text(shape));
+           "must have " + dimensions(least, most) + ", but has the shape " + sizes_text(shape));
   }
   int spare = rank - least;
   for (size_t term = ranks.size(); term-- > 0;) {
@@ -279,7 +279,7 @@ Sym Binding::unify(const Slot& slot, int dim, const Sym& found, const Sym& expec
   if (found == expected) return expected;
   const Sym equal = apply(P::Equal, found, expected);
   if (equal == Sym(false)) {
-    refuse(slot.name, "dimension " + std::to_string(dim) + " of " + shape_text(input(slot)->shape) +
+    refuse(slot.name, "dimension " + std::to_string(dim) + " of " + sizes_text(input(slot)->shape) +
                           " must be " + expected.text() +
                           (source.empty() ? "" : " to match " + source));
   }
@@ -344,7 +344,7 @@ void Binding::bind_product(const Slot& slot, const Term& term, const Sym& extent
   }
   const Sym divides = apply(P::Equal, apply(P::Mod, extent, known), 0);
   if (divides == Sym(false)) {
-    refuse(slot.name, "dimension " + std::to_string(dim) + " of " + shape_text(input(slot)->shape) +
+    refuse(slot.name, "dimension " + std::to_string(dim) + " of " + sizes_text(input(slot)->shape) +
                           " must be a multiple of " + source + ", " + known.text());
   }
   constrain(slot.name, divides);

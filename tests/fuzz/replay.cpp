@@ -9,7 +9,8 @@ int main(int argc, char** argv) {
   int tried = 0;
   for (const char* word : std::span(argv + 1, argv + argc)) {
     if (!std::filesystem::is_directory(word)) continue;
-    for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(word)) {
+    for (const std::filesystem::directory_entry& entry :
+         std::filesystem::directory_iterator(word)) {
       std::ifstream file(entry.path(), std::ios::binary);
       try_input(std::string(std::istreambuf_iterator<char>(file), {}));
       ++tried;

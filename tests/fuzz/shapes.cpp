@@ -1,5 +1,5 @@
-// The words of `halograd shape`, one to a line. So that most inputs get past the names, a first line
-// that is no op picks one by its hash, and "3=" stands for the name of argument 3.
+// The words of `halograd shape`, one to a line. So that most inputs get past the names, a first
+// line that is no op picks one by its hash, and "3=" stands for the name of argument 3.
 #include <algorithm>
 #include <cctype>
 #include <sstream>

@@ -1,10 +1,4 @@
 # The runtime's own code under the sanitizers, with the kernels and the tests that are built already.
-include(CheckSourceCompiles)
-
-function(_halograd_has_sanitizer result flag)
-  set(CMAKE_REQUIRED_FLAGS ${flag})
-  check_source_compiles(CXX "int main() {}" ${result})
-endfunction()
 
 # These runtimes can crash at start-up where the kernel randomizes many address bits.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE refused OUTPUT_QUIET ERROR_QUIET)
@@ -13,24 +7,48 @@ if(refused STREQUAL "0")
   set(HALOGRAD_SANITIZER_LAUNCHER setarch -R PARENT_SCOPE)
 endif()
 
+# A sanitizer may link and still not run, as in a sandbox that forbids its mappings.
+function(_halograd_has_sanitizer result flag)
+  if(DEFINED CACHE{${result}})
+    return()
+  endif()
+  set(probe ${CMAKE_CURRENT_BINARY_DIR}/probe)
+  try_compile(works SOURCE_FROM_CONTENT probe.cpp "int main() {}" NO_CACHE
+    COMPILE_DEFINITIONS ${flag} LINK_OPTIONS ${flag} COPY_FILE ${probe})
+  if(works)
+    execute_process(COMMAND ${HALOGRAD_SANITIZER_LAUNCHER} ${probe}
+      RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET TIMEOUT 60)
+    string(COMPARE EQUAL "${status}" 0 works)
+  endif()
+  set(${result} ${works} CACHE INTERNAL "")
+endfunction()
+
 _halograd_has_sanitizer(HALOGRAD_HAS_TSAN -fsanitize=thread)
 if(HALOGRAD_HAS_TSAN)
   set(core ${PROJECT_SOURCE_DIR}/runtime/core)
-  add_executable(pool_under_tsan pool_under_tsan.cpp ${core}/memory.cpp ${core}/thread_pool.cpp)
-  target_link_libraries(pool_under_tsan PRIVATE halograd_core Threads::Threads)
-  target_include_directories(pool_under_tsan PRIVATE ${PROJECT_SOURCE_DIR})
-  target_compile_options(pool_under_tsan PRIVATE -O0 -g1 -fsanitize=thread)
+  add_library(tsan_objects OBJECT ${core}/memory.cpp ${core}/thread_pool.cpp)
+  target_link_libraries(tsan_objects PUBLIC halograd::headers)
+  target_include_directories(tsan_objects PUBLIC ${PROJECT_SOURCE_DIR})
+  target_compile_options(tsan_objects PUBLIC -O0 -g1 -fsanitize=thread)
+  # Linters and editors should see each file once, with its usual flags.
+  set_target_properties(tsan_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  add_executable(pool_under_tsan pool_under_tsan.cpp)
+  target_link_libraries(pool_under_tsan PRIVATE tsan_objects halograd_core Threads::Threads)
   target_link_options(pool_under_tsan PRIVATE -fsanitize=thread)
   set_target_properties(pool_under_tsan PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME tsan_pool COMMAND ${HALOGRAD_SANITIZER_LAUNCHER} $<TARGET_FILE:pool_under_tsan>)
+else()
+  halograd_add_skipped_test(tsan_pool "TSan does not run here")
 endif()
 
 # Code that links this is checked for addresses and undefined behaviour, and guides the fuzzers.
 add_library(halograd_sanitized INTERFACE)
+target_link_libraries(halograd_sanitized INTERFACE halograd::headers)
+target_include_directories(halograd_sanitized INTERFACE ${PROJECT_SOURCE_DIR})
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr -fno-sanitize-recover=all)
 _halograd_has_sanitizer(HALOGRAD_HAS_ASAN -fsanitize=address,undefined)
 if(NOT HALOGRAD_HAS_ASAN OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  message(STATUS "No tests under ASan and UBSan: they need GCC with its sanitizers")
+  halograd_add_skipped_test(asan "it needs GCC, and a machine where ASan and UBSan run")
   add_library(halograd_sanitized_core INTERFACE)
   target_link_libraries(halograd_sanitized_core INTERFACE halograd_internal)
   return()
@@ -45,12 +63,11 @@ get_target_property(sources halograd_core SOURCES)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/runtime/ REGEX "^[^/]")
 add_library(halograd_sanitized_objects STATIC ${sources})
 add_dependencies(halograd_sanitized_objects halograd_core)
-target_link_libraries(halograd_sanitized_objects PUBLIC halograd_sanitized halograd::headers Threads::Threads ${CMAKE_DL_LIBS})
-target_include_directories(halograd_sanitized_objects PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(halograd_sanitized_objects PUBLIC halograd_sanitized Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(halograd_sanitized_objects PRIVATE HALOGRAD_VERSION="${PROJECT_VERSION}")
-target_precompile_headers(halograd_sanitized_objects PRIVATE
-  <algorithm> <cmath> <functional> <map> <memory> <mutex> <optional> <string> <vector>)
-set_target_properties(halograd_sanitized_objects PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+# As one unit it compiles several times faster. So no two of its files may have the same private name.
+set_target_properties(halograd_sanitized_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON EXPORT_COMPILE_COMMANDS OFF)
 add_library(halograd_sanitized_core INTERFACE)
 target_link_libraries(halograd_sanitized_core INTERFACE
   halograd_library $<LINK_LIBRARY:WHOLE_ARCHIVE,halograd_sanitized_objects>)
@@ -61,7 +78,7 @@ target_link_libraries(sanitized_runtime PRIVATE halograd_sanitized_core)
 get_target_property(link_options halograd_runtime LINK_OPTIONS)
 target_link_options(sanitized_runtime PRIVATE ${link_options})
 set_target_properties(sanitized_runtime PROPERTIES
-  OUTPUT_NAME halograd LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  OUTPUT_NAME halograd LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} EXPORT_COMPILE_COMMANDS OFF)
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
   OUTPUT_VARIABLE asan OUTPUT_STRIP_TRAILING_WHITESPACE)
 foreach(program api_tests c_program)
@@ -72,6 +89,7 @@ endforeach()
 
 add_executable(sanitized_command ${PROJECT_SOURCE_DIR}/runtime/cli/main.cpp)
 target_link_libraries(sanitized_command PRIVATE halograd_commands halograd_sanitized_core)
-set_target_properties(sanitized_command PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+set_target_properties(sanitized_command PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests EXPORT_COMPILE_COMMANDS OFF)
 add_test(NAME asan_random_calls
   COMMAND ${HALOGRAD_SANITIZER_LAUNCHER} $<TARGET_FILE:sanitized_command> search --calls 2000 --seed 2)

@@ -5,7 +5,8 @@
 namespace {
 
 /// libFuzzer takes whatever is in this section for counters.
-[[gnu::section("__libfuzzer_extra_counters"), gnu::used]] alignas(64) std::array<uint8_t, 1 << 17> counters;
+[[gnu::section("__libfuzzer_extra_counters"),
+  gnu::used]] alignas(64) std::array<uint8_t, 1 << 17> counters;
 
 }  // namespace
 

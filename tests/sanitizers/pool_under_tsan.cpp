@@ -1,6 +1,7 @@
 // The thread pool and the memory cache, from several callers at once. Tasks use plain memory, so
 // TSan reports any ordering that the pool fails to give.
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <future>
 #include <iostream>
@@ -23,7 +24,9 @@ bool hands_results_on(int64_t count) {
   std::vector<int64_t> sums(count);
   parallel_for(count, true, [&](int64_t task) {
     int64_t* other = cells[count - 1 - task];
-    parallel_for(2, true, [&](int64_t inner) { sums[task] += inner == 0 ? task : *other; });
+    std::array<int64_t, 2> terms{};
+    parallel_for(2, true, [&](int64_t inner) { terms[inner] = inner == 0 ? task : *other; });
+    sums[task] = terms[0] + terms[1];
     internal::release(other);
   });
   return std::ranges::count(sums, count - 1) == count;
