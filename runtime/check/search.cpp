@@ -36,7 +36,7 @@ Style draw_style(const internal::Variant& variant, Random& random, bool large) {
   Style style{.strided = random.one_in(2), .mixed_dtypes = random.one_in(6)};
   if (random.one_in(4)) style.values = random.one_in(2) ? Values::Tied : Values::NonFinite;
   const std::vector<internal::NodeId> routes = routes_of(variant);
-  if (!routes.empty() && random.one_in(large ? 2 : 8)) {
+  if (!routes.empty() && random.one_in(large ? 2 : 16)) {
     style.extents = Extents::Route;
     style.route = random.pick(routes);
     style.effort = large ? random.real(1, 10) : 1 / random.real(0.25, 2);

@@ -8,6 +8,7 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include "runtime/check/bad_calls.h"
+#include "runtime/check/routes.h"
 
 using namespace halograd;
 using namespace halograd::check;
@@ -46,6 +47,23 @@ TEST_CASE("samples have the extents of their style") {
   CHECK(samples_with(name, {.extents = Extents::Tails}, [](const Array& a) {
           return std::ranges::count(a.shape, 17) > 0 || std::ranges::count(a.shape, 33) > 0;
         }) > 0);
+}
+
+TEST_CASE("samples reach each route of the library") {
+  int routes = 0;
+  Random random(1);
+  for (const internal::LoadedOp* op : internal::all_ops(false)) {
+    for (const internal::Variant& variant : op->variants) {
+      for (const internal::NodeId route : routes_of(variant)) {
+        const Style style{.extents = Extents::Route, .route = route};
+        const Sample sample(*op, variant, DType::F32, style, random);
+        CAPTURE(op->name, route, describe(*op, sample.arguments));
+        CHECK(sample.bind().entries[0].evaluate(route).integer() != 0);
+        ++routes;
+      }
+    }
+  }
+  CHECK(routes > 0);
 }
 
 TEST_CASE("samples have the layouts, values and dtypes of their style") {
