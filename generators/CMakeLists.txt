@@ -58,6 +58,7 @@ add_library(halograd_compiler SHARED
   ${root}/schedules/lowering.cpp
   ${root}/schedules/markers.cpp
   ${root}/schedules/own_schedule.cpp
+  ${root}/schedules/packing.cpp
   ${root}/schedules/passes.cpp
   ${root}/schedules/patches.cpp
   ${root}/schedules/plain_halide.cpp

@@ -5,8 +5,8 @@
 // chunks the sums rest in the result. The chunks depend on the sizes alone, and not on the blocks.
 #include <bit>
 
+#include "schedules/packing.h"
 #include "schedules/patches.h"
-#include "schedules/prefetch.h"
 #include "schedules/stages.h"
 #include "schedules/tiles.h"
 
@@ -14,10 +14,8 @@ namespace halograd::internal {
 namespace {
 
 using Halide::RDom;
-using Halide::TailStrategy;
 
-/// Terms that are read as one vector, when an operand is turned.
-constexpr int kTurnedTerms = 8;
+constexpr int kLongestChunk = 1024;
 /// Tiles of a turned `a` that are packed together, so that whole cache lines are read.
 constexpr int kBandTiles = 8;
 /// The partial results of all splits together stay within this.
@@ -65,9 +63,14 @@ class ContractionSchedule {
          max(1, knobs_.block_elements / tile_elements / clamp(column_tiles, 1, most_across)),
          lowering_.size(batch_) * splits_, depth_});
     const int band_tiles = turns_a_ ? kBandTiles : 1;
-    const Func panels = pack_b(blocks);
-    const Func band = turns_a_ ? pack_a(blocks) : Func();
-    Func tile = multiply(blocks, panels, band, band_tiles);
+    Func panels =
+        pack_panels(lowering_, in_chunk(blocks, c_.b, n_),
+                    blocks.first_column_tile(task_) * shape_.width, blocks.across, shape_.width);
+    Func rows =
+        turns_a_ ? pack_bands(lowering_, in_chunk(blocks, c_.a, m_),
+                              blocks.first_row_tile(task_) * shape_.rows, kBandTiles * shape_.rows)
+                 : list_rows(blocks);
+    Func tile = multiply(blocks, panels, rows);
 
     RDom r({{0, shape_.width},
             {0, shape_.rows},
@@ -108,15 +111,14 @@ class ContractionSchedule {
         .parallel(task)
         .never_partition_all();
     tile.compute_at(sums, across);
-    Func(panels).compute_at(sums, chunk);
-    if (turns_a_) Func(band).compute_at(sums, down);
+    panels.compute_at(sums, chunk);
+    rows.compute_at(sums, turns_a_ ? down : task);
     if (splits_sum_) finish_splits(sums);
   }
 
  private:
   /// All chunks are equally long. The last of a run moves in, and skips what the one before had.
   void cut_into_chunks() {
-    constexpr int kLongestChunk = 1024;
     const Expr runs = lowering_.size(c_.k & ~k_);
     const Expr run = select(runs == 0, 0, lowering_.size(k_));
     const Expr packed_columns =
@@ -159,117 +161,65 @@ class ContractionSchedule {
     return point;
   }
 
-  /// The point of an operand at `term` of the current chunk.
-  [[nodiscard]] Point operand_at(const Blocks& blocks, AxisSet loops, const Expr& position,
-                                 const Expr& term) const {
-    return point_at(blocks.matrix(task_), {{loops, position},
-                                           {k_, first_term(blocks) + term},
-                                           {c_.k & ~k_, chunk_ / chunks_in_run_}});
-  }
-
-  /// Reads whole vectors where they fit, and masks the last.
-  Expr masked(NodeId operand, Point point, AxisSet loops, const Expr& extent) {
-    point.guard = point.merged.at(loops) < extent;
-    point.guarded = loops;
-    return lowering_.value(operand, point);
-  }
-
-  /// Columns past the end hold anything, and their results are dropped.
-  Func pack_b(const Blocks& blocks) {
-    const Expr n = (blocks.first_column_tile(task_) + across_) * shape_.width + lane_;
-    Point clamped = operand_at(blocks, n_, min(n, columns_ - 1), term_);
-    Expr value = lowering_.value(c_.b, clamped);
-    const Node b = lowering_.graph()[c_.b];
-    const std::vector<AxisSet> dims = b.kind == NodeKind::Load
-                                          ? lowering_.kernel().kernel.buffers[b.index].dims
-                                          : std::vector<AxisSet>{};
-    const auto is_dense_along = [&](AxisSet loops) {
-      const auto dim = std::find(dims.begin(), dims.end(), loops);
-      if (dim == dims.end()) return Expr();
-      return lowering_.input(b.index).dim(static_cast<int>(dim - dims.begin())).stride() == 1;
+  /// `a` with the loops of m, or `b` with those of n.
+  [[nodiscard]] ChunkOperand in_chunk(const Blocks& blocks, NodeId node, AxisSet own) const {
+    const auto at = [this, &blocks, own](const Expr& position, const Expr& term) {
+      return point_at(blocks.matrix(task_), {{own, position},
+                                             {k_, first_term(blocks) + term},
+                                             {c_.k & ~k_, chunk_ / chunks_in_run_}});
     };
-    const Expr dense = is_dense_along(n_);
-    if (dense.defined()) {
-      value = select(dense, masked(c_.b, operand_at(blocks, n_, n, term_), n_, columns_), value);
-    }
-    Func panels("panels");
-    panels(lane_, term_, across_, chunk_, task_) = value;
-    panels.bound(lane_, 0, shape_.width)
-        .bound(term_, 0, length_)
-        .bound(across_, 0, blocks.across)
-        .never_partition_all();
-    one_at_a_time(panels, {chunk_, task_});
-    if (!dense.defined()) return panels;
-    panels.specialize(dense).reorder(lane_, across_, term_).vectorize(lane_);
-    if (const Expr turned = is_dense_along(k_); turned.defined() && is_fast()) {
-      // Halide merges the strided stores of the lanes into a transposition in registers.
-      const Var terms("terms");
-      panels.specialize(turned && length_ >= kTurnedTerms)
-          .split(term_, terms, term_, kTurnedTerms, TailStrategy::ShiftInwards)
-          .reorder(term_, lane_, terms)
-          .vectorize(term_)
-          .unroll(lane_);
-    }
-    return panels;
+    return {node, own, k_, length_, at, {chunk_, task_}};
   }
 
-  Func pack_a(const Blocks& blocks) {
-    const int rows = kBandTiles * shape_.rows;
-    const Expr m = blocks.first_row_tile(task_) * shape_.rows + down_ * rows + lane_;
-    Func band("band");
-    band(lane_, term_, down_, chunk_, task_) =
-        masked(c_.a, operand_at(blocks, m_, m, term_), m_, rows_);
-    // Lines a power of two apart would fall into few sets of the cache.
-    band.bound(lane_, 0, rows)
-        .bound_storage(lane_, rows + knobs_.lanes)
-        .bound(term_, 0, length_)
-        .vectorize(lane_)
-        .never_partition_all();
-    one_at_a_time(band, {down_, chunk_, task_});
-    return band;
+  /// The rows of a block, where those past the end repeat the last one. Seeing their formulas, LLVM
+  /// would step a pointer for each row of a tile.
+  Func list_rows(const Blocks& blocks) {
+    Func rows("rows");
+    rows(lane_, task_) = min(blocks.first_row_tile(task_) * shape_.rows + lane_, rows_ - 1);
+    rows.bound(lane_, 0, blocks.down * shape_.rows).never_partition_all();
+    one_at_a_time(rows, {task_});
+    return rows;
   }
 
-  Func multiply(const Blocks& blocks, const Func& panels, const Func& band, int band_tiles) {
+  /// `rows` is the band of a turned `a`, and else the list of its rows.
+  Func multiply(const Blocks& blocks, const Func& panels, const Func& rows) {
     const Expr skipped = chunk_in_run(blocks) * length_ - first_term(blocks);
-    const auto in_chunk = [&](const Expr& term) {
+    const auto past_skipped = [&](const Expr& term) {
       return unsafe_promise_clamped(skipped + term, 0, length_ - 1);
     };
     const auto a = [&](const Expr& /*lane*/, const Expr& row, const Expr& term) -> Expr {
-      if (turns_a_) return band(in_band_ * shape_.rows + row, in_chunk(term), down_, chunk_, task_);
-      // Rows past the end repeat the last one.
-      const Expr row_tile = blocks.first_row_tile(task_) + down_ * band_tiles + in_band_;
-      const Expr m = min(row_tile * shape_.rows + row, rows_ - 1);
+      if (turns_a_)
+        return rows(in_band_ * shape_.rows + row, past_skipped(term), down_, chunk_, task_);
+      const Expr m = unsafe_promise_clamped(rows(down_ * shape_.rows + row, task_), 0, rows_ - 1);
       if (patches_) {
         return patches_->at(
-            {batch_of(blocks.matrix(task_)), m, first_term(blocks) + in_chunk(term)});
+            {batch_of(blocks.matrix(task_)), m, first_term(blocks) + past_skipped(term)});
       }
-      Point point = operand_at(blocks, m_, m, in_chunk(term));
+      Point point = in_chunk(blocks, c_.a, m_).at(m, past_skipped(term));
       return lowering_.value(c_.a, point);
     };
     const auto b = [&](const Expr& lane, const Expr& /*row*/, const Expr& term) -> Expr {
-      return panels(lane, in_chunk(term), across_, chunk_, task_);
+      return panels(lane, past_skipped(term), across_, chunk_, task_);
     };
     const Expr first_column = (blocks.first_column_tile(task_) + across_) * shape_.width;
-    return multiply_tile(lowering_, shape_, {across_, in_band_, down_, chunk_, task_},
-                         {.in_run = length_ - skipped,
-                          .most_in_run = length_,
-                          .is_half = is_fast() ? columns_ - first_column <= knobs_.lanes : Expr(),
-                          .ahead = look_ahead(blocks)},
-                         a, b);
+    return multiply_tile(
+        lowering_, shape_, {across_, in_band_, down_, chunk_, task_},
+        {.count = length_ - skipped,
+         .most = length_,
+         .is_half =
+             is_worth_speeding_up(lowering_) ? columns_ - first_column <= knobs_.lanes : Expr(),
+         .ahead = look_ahead(blocks)},
+        a, b);
   }
-
-  /// Other types do not pay for the build time of more speed.
-  [[nodiscard]] bool is_fast() const { return lowering_.real() == Halide::Float(32); }
 
   /// Prefetches the next rows of `a`, which are too short for the processor to follow.
   [[nodiscard]] std::function<Expr(const Expr&)> look_ahead(const Blocks& blocks) const {
-    if (!is_fast() || patches_ || turns_a_) return {};
+    if (!is_worth_speeding_up(lowering_) || patches_ || turns_a_) return {};
     // The tiles side by side share out the rows. Each runs on into the next if they lie together.
     const Expr each = lowering_.once(ceil_div(shape_.rows, blocks.across));
     const Expr m =
         (blocks.first_row_tile(task_) + down_ + 1) * shape_.rows + across_ * each % shape_.rows;
-    const Expr start = address_in(lowering_.input(a_.index).parameter(),
-                                  lowering_.position(a_.index, operand_at(blocks, m_, m, 0)));
+    const Expr start = address_of(lowering_, in_chunk(blocks, c_.a, m_), m, 0);
     const Expr step = Halide::cast<int64_t>(each) * lowering_.real().bytes();
     return [start, step](const Expr& term) { return start + step * term; };
   }

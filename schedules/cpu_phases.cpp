@@ -78,10 +78,12 @@ class PhaseSchedule {
     row_offsets.bound(row_, 0, blocks.down * shape_.rows);
 
     const Expr panel = min(blocks.first_column_tile(task_) + across_, column_tiles_ - 1);
+    const Var shifts("shifts");
     Func tile = multiply_tile(
-        lowering_, shape_, {down_, across_, task_},
-        {channels_, channels_, reach(panel)[1] * reach(panel)[3], x_.shifts * y_.shifts,
-         features_ - panel % tiles_in_phase_ * shape_.width <= knobs_.lanes},
+        lowering_, shape_, {down_, shifts, across_, task_},
+        {.count = channels_ * shifts,
+         .most = most_terms_,
+         .is_half = features_ - panel % tiles_in_phase_ * shape_.width <= knobs_.lanes},
         [&](const Expr& /*lane*/, const Expr& row, const Expr& term) {
           return image_.at(row_offsets(down_ * shape_.rows + row, task_) +
                            term_offsets(within(term, most_terms_), panel));
@@ -96,13 +98,17 @@ class PhaseSchedule {
             {0, shape_.width / lanes},
             {0, shape_.rows},
             {0, blocks.down},
+            {0, x_.shifts * y_.shifts + 1},
             {0, blocks.across},
             {0, blocks.tasks}});
-    const auto& [lane, vector, row, down, across, task] =
-        std::tuple(r[0], r[1], r[2], r[3], r[4], r[5]);
+    const auto& [lane, vector, row, down, count, across, task] =
+        std::tuple(r[0], r[1], r[2], r[3], r[4], r[5], r[6]);
     const Expr column_tile = blocks.first_column_tile(task) + across;
     const Expr row_tile = blocks.first_row_tile(task) + down;
     r.where(column_tile < column_tiles_);
+    // A loop finds the panel's number of shifts, so that the tile gets it as a plain variable.
+    const Halide::Tuple own = reach_of(column_tile);
+    r.where(count == own[1] * own[3]);
     r.where(row_tile * shape_.rows < cells_);
     r.where(row_tile * shape_.rows + row < cells_);
 
@@ -133,7 +139,7 @@ class PhaseSchedule {
       point.at[axis.slide.position] = within(position, lowering_.extent(axis.slide.position));
     }
     Func output = lowering_.declare_output();
-    const Expr sum = tile(vector * lanes + lane, row, down, across, task);
+    const Expr sum = tile(vector * lanes + lane, row, down, count, across, task);
     lowering_.output_at(point) = lowering_.result(point, declining_unless_finite(sum, sum));
     Halide::Stage stage = output.update().allow_race_conditions();
     if (!narrow_) stage.vectorize(lane).unroll(vector);
@@ -172,16 +178,20 @@ class PhaseSchedule {
     return point;
   }
 
-  /// For each panel and axis, the first shift and the number of them that its phases need.
-  Func tabulate_reach() {
-    const Expr first = column_at(across_, 0).phase;
-    const Expr last = min(column_at(across_, shape_.width - 1).phase, phases_ - 1);
+  /// For each axis, the first shift and the number of them that the panel's phases need.
+  [[nodiscard]] Halide::Tuple reach_of(const Expr& panel) const {
+    const Expr first = column_at(panel, 0).phase;
+    const Expr last = min(column_at(panel, shape_.width - 1).phase, phases_ - 1);
     const Expr in_one_row = first / x_.spread == last / x_.spread;
     const Expr left = x_.first_shift(select(in_one_row, first % x_.spread, 0));
     const Expr right = x_.last_shift(select(in_one_row, last % x_.spread, x_.spread - 1));
     const Expr top = y_.first_shift(first / x_.spread);
+    return {left, right - left + 1, top, y_.last_shift(last / x_.spread) - top + 1};
+  }
+
+  Func tabulate_reach() {
     Func reach("reach");
-    reach(across_) = {left, right - left + 1, top, y_.last_shift(last / x_.spread) - top + 1};
+    reach(across_) = reach_of(across_);
     reach.compute_root().bound(across_, 0, column_tiles_);
     return reach;
   }

@@ -95,14 +95,20 @@ class WinogradSchedule {
     const Func filters = transform_filters(column_tiles);
     Func image = transform_image(vector_, min(first_square(task_) + square_, squares_ - 1),
                                  blocks.matrix(task_), {task_}, channels_, rows);
+    // Seeing their formulas, LLVM would step a pointer for each row of a tile.
+    Func listed("listed");
+    listed(square_) = square_;
+    listed.compute_root().bound(square_, 0, rows);
     const Expr panel = min(blocks.first_column_tile(task_) + across_, column_tiles - 1);
     Func tile = multiply_tile(
         lowering_, shape_, {down_, across_, entry_, task_},
-        {.in_run = channels_,
-         .most_in_run = channels_,
+        {.count = channels_,
+         .most = channels_,
          .is_half = features_ - panel * shape_.width <= knobs_.lanes},
         [&](const Expr& /*lane*/, const Expr& row, const Expr& channel) -> Expr {
-          return image(channel, down_ * shape_.rows + row, entry_, task_);
+          return image(channel,
+                       unsafe_promise_clamped(listed(down_ * shape_.rows + row), 0, rows - 1),
+                       entry_, task_);
         },
         [&](const Expr& lane, const Expr& /*row*/, const Expr& channel) -> Expr {
           return filters(lane, channel, panel, entry_, blocks.matrix(task_));
@@ -194,8 +200,8 @@ class WinogradSchedule {
                             square, group(task_), rows, length);
     Func tile = multiply_tile(
         lowering_, shape_, {down_, across_, entry_, chunk_, task_},
-        {.in_run = min(length, squares_ - first_square(chunk_, task_)),
-         .most_in_run = length,
+        {.count = min(length, squares_ - first_square(chunk_, task_)),
+         .most = length,
          .is_half = channels_ - first_channel(task_) - across_ * shape_.width <= knobs_.lanes},
         [&](const Expr& /*lane*/, const Expr& row, const Expr& term) -> Expr {
           const Expr feature = down_ * shape_.rows + row;

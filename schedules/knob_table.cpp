@@ -26,8 +26,8 @@ Knobs default_knobs(const Machine& machine, Arithmetic arithmetic) {
   knobs.lanes = machine.vector_bytes / (arithmetic == Arithmetic::F32 ? 4 : 8);
   knobs.task_elements = power_of_two_in(machine.l2_bytes / 64, 8192, 32768);
   knobs.row_block_elements = power_of_two_in(machine.l1_bytes / 16, 1024, 4096);
-  knobs.panel_elements = power_of_two_in(machine.l2_bytes / 16, 16384, 131072);
-  knobs.band_elements = knobs.panel_elements;
+  knobs.panel_elements = power_of_two_in(machine.l2_bytes / 8, 16384, 131072);
+  knobs.band_elements = knobs.panel_elements / 2;
   if (has_32_registers) knobs.tile_rows = 8;
   if (arithmetic == Arithmetic::I64) knobs.tile_rows = 2;
   // In 64 bits unrolling costs more build time than it is worth, and the larger tile would spill.

@@ -22,10 +22,10 @@ Func multiply_tile(const Lowering& lowering, TileShape shape, const std::vector<
 
   const auto add_terms = [&](int width, const Expr& when, const Expr& first, const Expr& turns,
                              const Expr& most, int each) {
-    Halide::RDom k({{0, width}, {0, each}, {0, most}, {0, terms.most_runs}});
+    Halide::RDom k({{0, width}, {0, each}, {0, most}});
     k.where(k[2] < turns);
-    k.where(k[3] < terms.runs && when);
-    const Expr term = k[3] * terms.in_run + first + k[2] * each + k[1];
+    k.where(when);
+    const Expr term = first + k[2] * each + k[1];
     Expr factor = a(k[0], row, term);
     if (terms.ahead) factor = branch(row == 0, after_prefetch(terms.ahead(term), factor), factor);
     Halide::FuncRef sum = tile(joined({k[0], row}, as_exprs(outer)));
@@ -42,12 +42,12 @@ Func multiply_tile(const Lowering& lowering, TileShape shape, const std::vector<
   const bool halves = terms.is_half.defined() && shape.width > lanes;
   const Expr whole = halves ? !terms.is_half : Halide::cast<bool>(1);
   const int unroll = lowering.knobs().depth_unroll;
-  add_terms(shape.width, whole, 0, terms.in_run / unroll, terms.most_in_run / unroll, unroll);
+  add_terms(shape.width, whole, 0, terms.count / unroll, terms.most / unroll, unroll);
   if (unroll > 1) {
-    add_terms(shape.width, whole, terms.in_run / unroll * unroll, terms.in_run % unroll, unroll - 1,
+    add_terms(shape.width, whole, terms.count / unroll * unroll, terms.count % unroll, unroll - 1,
               1);
   }
-  if (halves) add_terms(lanes, terms.is_half, 0, terms.in_run, terms.most_in_run, 1);
+  if (halves) add_terms(lanes, terms.is_half, 0, terms.count, terms.most, 1);
   return tile;
 }
 

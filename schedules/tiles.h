@@ -17,12 +17,9 @@ TileShape tile_shape(const Lowering& lowering);
 /// An operand's element, by its place in the tile and by the number of the term.
 using TileOperand = std::function<Expr(const Expr& lane, const Expr& row, const Expr& term)>;
 
-/// The terms of a sum come in runs. The counts may depend on the tile, and `most_*` bound them.
 struct Terms {
-  Expr in_run;  ///< Halide makes it a loop's bound only if it is short, and loads nothing.
-  Expr most_in_run;
-  Expr runs = 1;
-  Expr most_runs = 1;
+  Expr count;  ///< Halide makes a clean loop of it only if its formula is short and loads nothing.
+  Expr most;
   /// If defined and true, only the first vector of each row is summed.
   Expr is_half = {};
   /// If given, each term prefetches the address that this gives for it.
