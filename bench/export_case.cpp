@@ -75,6 +75,7 @@ void export_case(const Job& job, Bound bound, const std::filesystem::path& direc
        << exporter.tensors(job.cotangent.defined() ? Tensors{job.cotangent} : Tensors{});
   Tensors results;
   for (int run = 0; run < kCheckedRuns; ++run) results = job.run();
+  for (Tensor& result : results) result = result.detach().contiguous();  // It may be expanded.
   json << R"(, "results": )" << exporter.tensors(results) << "}\n";
   write_file(directory / "case.json", json.str());
 }

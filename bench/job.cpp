@@ -52,12 +52,14 @@ void spare_the_kink(const Call& call, const Tensor& cotangent) {
 
 }  // namespace
 
+// PyTorch's gradients may be views too.
 Job forward_backward(const Chain& chain) {
   const auto forward = forward_of(chain);
   const Tensor cotangent = RandomData(kCotangentSeed).like(forward());
   spare_the_kink(chain[0], cotangent);
   const auto run = [forward, variables = variables_of(chain),
-                    options = halograd::GradOptions{.grad_outputs = {cotangent}}] {
+                    options =
+                        halograd::GradOptions{.grad_outputs = {cotangent}, .allow_views = true}] {
     const Tensor output = forward();
     Tensors results = halograd::grad({output}, variables, options);
     results.insert(results.begin(), output);
@@ -69,7 +71,8 @@ Job forward_backward(const Chain& chain) {
 Job backward(const Chain& chain) {
   const Tensor output = forward_of(chain)();
   const Tensor cotangent = RandomData(kCotangentSeed).like(output);
-  const halograd::GradOptions options{.grad_outputs = {cotangent}, .retain_graph = true};
+  const halograd::GradOptions options{
+      .grad_outputs = {cotangent}, .retain_graph = true, .allow_views = true};
   const auto run = [output, variables = variables_of(chain), options] {
     return halograd::grad({output}, variables, options);
   };

@@ -43,6 +43,7 @@ void plan_sum_to_shape(CallPlan& plan, size_t result, const Operand& full, const
                   {sum.address, make_layout(from.dtype, kept, strides)});
 }
 
+/// The last of `wanted` says whether views are.
 void plan_gradients(const PreparedCall& prepared, std::span<const bool> wanted, CallPlan& plan,
                     const OperandArguments& arguments, const Binding& entry) {
   const BoundCall& call = prepared.call;
@@ -66,6 +67,7 @@ void plan_gradients(const PreparedCall& prepared, std::span<const bool> wanted, 
     const bool is_result = turn < slots.size() && layout->shape == input_shape(results[turn]);
     return is_result ? plan.new_result(results[turn], layout) : Operand();
   };
+  frame.prefers_views = wanted.back();
   frame.compute(call.variant->vjp, slots);
   for (size_t turn = 0; turn < slots.size(); ++turn) {
     const Operand& full = frame.get(slots[turn]);
@@ -212,12 +214,13 @@ Flags saved_tensors(PreparedCall& prepared, std::span<const bool> wanted) {
 
 void kernel_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
                 std::span<const Tensor> cotangents, std::span<const bool> wanted,
-                std::span<Tensor> gradients) {
+                std::span<Tensor> gradients, bool prefers_views) {
   const OpTimer timer(prepared.call.op.name, " (vjp)");
   PlanKey key(Pass::Vjp);
   key.add(outputs);
   key.add(cotangents);
   key.flags.append(wanted);
+  key.flags.push_back(prefers_views);
   const auto fill = [&](CallPlan& plan, const OperandArguments& arguments) {
     plan_vjp(prepared, key, plan, arguments);
   };

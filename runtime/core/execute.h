@@ -34,9 +34,10 @@ std::vector<int> saved_slots(const BoundCall& call, const SlotFlags& wanted);
 /// The same, as a flag for each of the request's tensors and then for each output.
 Flags saved_tensors(PreparedCall& prepared, std::span<const bool> wanted);
 
+/// With `prefers_views`, gradients may share memory with each other and repeat their elements.
 void kernel_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
                 std::span<const Tensor> cotangents, std::span<const bool> wanted,
-                std::span<Tensor> gradients);
+                std::span<Tensor> gradients, bool prefers_views);
 void kernel_jvp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
                 std::span<const Tensor> tangents, std::span<Tensor> results);
 

@@ -149,16 +149,38 @@ void Frame::prepare_read(int slot) {
   }
 }
 
+/// Whether the step is a copy, or a product with a number that is 1 in this call, as add's alpha.
+bool Frame::passes_on(const Step& step) const {
+  if (step.forms.empty()) return true;
+  const std::vector<Node>& nodes = call_.variant->nodes;
+  if (!prefers_views || step.writes.size() != 1 || step.reads.size() != 1) return false;
+  const Node& value = nodes[slot_at(step.writes[0]).value];
+  return value.primitive == Primitive::Mul && value.kind == NodeKind::Map &&
+         nodes[value.args[0]].uniform && nodes[value.args[1]].kind == NodeKind::Load &&
+         entry_.evaluate(value.args[0]).real() == 1;
+}
+
 /// A gradient that merely repeats the incoming one shares its memory.
-bool Frame::can_alias(const Step& step) const {
-  if (!step.forms.empty() || operands_[step.writes[0]].defined()) return false;
+Operand Frame::alias_for(const Step& step, const Geometry& geometry) const {
   const Slot& to = slot_at(step.writes[0]);
+  if (to.role != Role::Gradient || operands_[step.writes[0]].defined() || step.reads.empty())
+    return {};
   const Slot& from = slot_at(step.reads[0]);
-  if (to.role != Role::Gradient || from.role != Role::Cotangent || to.axes() != from.axes())
-    return false;
-  const TensorLayout& layout = *operands_[step.reads[0]].layout;
-  return layout.shape == full_shape(step.writes[0]) && layout.dtype == call_.dtype_of(to, entry_) &&
-         !layout.repeats && plan_.constant_at(operands_[step.reads[0]].address) == nullptr;
+  const Operand& incoming = operands_[step.reads[0]];
+  if (from.role != Role::Cotangent || incoming.layout->dtype != call_.dtype_of(to, entry_) ||
+      plan_.constant_at(incoming.address) != nullptr || !passes_on(step)) {
+    return {};
+  }
+  const Sizes shape = full_shape(step.writes[0]);
+  if (to.axes() == from.axes() && incoming.layout->shape == shape)
+    return prefers_views || !incoming.layout->repeats ? incoming : Operand();
+  if (!prefers_views || to.axes() == from.axes()) return {};
+  Sizes strides;
+  for (const std::vector<DimRef>& parts : entry_.placement(to)) {
+    if (parts.size() != 1 || parts[0].axis == kNone) return {};
+    strides.push_back(geometry.stride(step.reads[0], geometry.index_of(parts[0])));
+  }
+  return {incoming.address, make_layout(incoming.layout->dtype, shape, std::move(strides))};
 }
 
 void Frame::compute(const Program& program, const std::vector<int>& wanted) {
@@ -174,8 +196,8 @@ void Frame::compute(const Program& program, const std::vector<int>& wanted) {
   }
   const bool blocked = steps[0]->blocked != 0;
   for (const Step* step : steps) {
-    if (!blocked && can_alias(*step)) {
-      operands_[step->writes[0]] = operands_[step->reads[0]];
+    if (const Operand alias = blocked ? Operand() : alias_for(*step, geometry); alias.defined()) {
+      operands_[step->writes[0]] = alias;
       continue;
     }
     for (const int slot : step->writes) {

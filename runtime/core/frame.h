@@ -20,6 +20,8 @@ inline bool is_checked_again(const IndexCheck& check) { return check.limit != kN
 void plan_library_op(Plan& plan, std::string_view name, const OperandArguments& arguments,
                      const Operand& output);
 
+class Geometry;
+
 class Frame {
  public:
   Frame(Plan& plan, const BoundCall& call, const Binding& entry, const OperandArguments& arguments);
@@ -40,11 +42,14 @@ class Frame {
   std::function<void(const Slot&, const Operand&)> on_read;
   /// Asked for the memory of a slot that has none. If it gives none, a temporary serves.
   std::function<Operand(int slot, const SharedLayout&)> memory_for;
+  /// Lets several gradients share the incoming one's memory, and repeat its elements.
+  bool prefers_views = false;
 
  private:
   [[nodiscard]] const Slot& slot_at(int slot) const { return call_.variant->slots[slot]; }
   void prepare_read(int slot);
-  [[nodiscard]] bool can_alias(const Step& step) const;
+  [[nodiscard]] bool passes_on(const Step& step) const;
+  [[nodiscard]] Operand alias_for(const Step& step, const Geometry& geometry) const;
 
   Plan& plan_;
   const BoundCall& call_;

@@ -54,7 +54,8 @@ class SavedCall {
            "the op has no derivative with respect to it", ErrorKind::Unsupported);
     }
     const std::span<const Tensor> outputs = std::span(tensors_).subspan(wanted.size());
-    if (!is_recording()) return run_vjp(*prepared, request, outputs, grads, wanted, gradients);
+    if (!is_recording())
+      return run_vjp(*prepared, request, outputs, grads, wanted, gradients, /*prefers_views=*/true);
     FewTensors followed;
     followed.append(outputs);
     attach_outputs(prepared->call, self, followed);
@@ -156,7 +157,7 @@ Slots input_slots(const Request& request) {
 
 void run_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
              std::span<const Tensor> cotangents, std::span<const bool> wanted,
-             std::span<Tensor> gradients) {
+             std::span<Tensor> gradients, bool prefers_views) {
   const BoundCall& call = prepared.call;
   require_saved_values(prepared, request, outputs, wanted);
   const bool recorded =
@@ -165,7 +166,7 @@ void run_vjp(PreparedCall& prepared, const Request& request, std::span<const Ten
                                            has_composite_vjp(call, by_slot(prepared, wanted)))) {
     return composite_vjp(prepared, request, outputs, cotangents, wanted, gradients);
   }
-  kernel_vjp(prepared, request, outputs, cotangents, wanted, gradients);
+  kernel_vjp(prepared, request, outputs, cotangents, wanted, gradients, prefers_views);
   if (!recorded) return;
   record_refusal(call.op.name, tensors_of(request, {outputs, cotangents}), gradients,
                  "it has no second derivative, for want of a composite VJP");

@@ -138,6 +138,13 @@ Tensor seed_for(const Tensor& output, const GradOptions& options, size_t index) 
   return options.create_graph ? seed : seed.detach();
 }
 
+/// A copy of a gradient that repeats its elements, in the order of its input.
+Tensor spread_out(const Tensor& gradient, const Tensor& input) {
+  Tensor dense = new_tensor("grad", dense_like(layout_of(input), gradient.dtype()));
+  dense.copy_from(gradient);
+  return dense;
+}
+
 /// A gradient may be constant, as that of a sum is. It must still count as a function of `sources`,
 /// so that its own gradient comes out as zeros and not as an error.
 Tensor depending_on(const Tensor& gradient, const Tensors& sources) {
@@ -264,8 +271,10 @@ Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& o
     const auto shares = [&](const Tensor& other) {
       return other.defined() && internal::may_overlap(gradient, other);
     };
-    if (std::any_of(gradients.begin(), gradients.end(), shares) ||
-        std::any_of(options.grad_outputs.begin(), options.grad_outputs.end(), shares)) {
+    if (!options.allow_views && !options.create_graph && internal::repeats_elements(gradient)) {
+      gradient = internal::spread_out(gradient, input);
+    } else if (!options.allow_views && (std::ranges::any_of(gradients, shares) ||
+                                        std::ranges::any_of(options.grad_outputs, shares))) {
       gradient = gradient.clone();
     }
     gradients.push_back(options.create_graph ? internal::depending_on(gradient, outputs)

@@ -61,7 +61,7 @@ void record_refusal(std::string_view op, std::span<const Tensor> inputs, std::sp
 /// spans are as kernel_vjp()'s.
 void run_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
              std::span<const Tensor> cotangents, std::span<const bool> wanted,
-             std::span<Tensor> gradients);
+             std::span<Tensor> gradients, bool prefers_views = false);
 
 /// The request's tensors, and then all of `more`.
 Tensors tensors_of(const Request& request,

@@ -35,6 +35,27 @@ TEST_CASE("an intermediate result has a gradient too") {
   CHECK(gradients[1].item() == 108);
 }
 
+TEST_CASE("gradients are views only if that is allowed") {
+  const Tensor x = pattern({2, 3}).t().with_grad();
+  const Tensor g = vector_of({4, 5, 6});
+  const Values repeated{4, 4, 5, 5, 6, 6};
+  const Tensor dense = grad({sum(x, Sizes{1})}, {x}, {.grad_outputs = {g}})[0];
+  CHECK(elements(dense) == repeated);
+  CHECK(dense.strides() == x.strides());
+  const Tensor view = grad({sum(x, Sizes{1})}, {x}, {.grad_outputs = {g}, .allow_views = true})[0];
+  CHECK(elements(view) == repeated);
+  CHECK(view.raw_data() == g.raw_data());
+
+  const Tensor a = pattern({3}).with_grad();
+  const Tensor b = pattern({3}, 1).with_grad();
+  for (const double alpha : {1, 2, 1}) {
+    const Tensor for_b =
+        grad({add(a, b, alpha)}, {b}, {.grad_outputs = {g}, .allow_views = true})[0];
+    CHECK(elements(for_b) == Values{4 * alpha, 5 * alpha, 6 * alpha});
+    CHECK((for_b.raw_data() == g.raw_data()) == (alpha == 1));
+  }
+}
+
 TEST_CASE("gradients can be written without changing one another") {
   const Tensor a = pattern({3}).with_grad();
   const Tensor b = pattern({3}, 1).with_grad();

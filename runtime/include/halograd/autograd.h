@@ -14,6 +14,9 @@ struct GradOptions {
   bool retain_graph = false;
   /// Gives zeros for an input that the outputs do not depend on, instead of an error.
   bool allow_unused = false;
+  /// Spares a copy where a gradient equals another, or one of `grad_outputs`, or repeats its
+  /// elements. Do not write to such gradients.
+  bool allow_views = false;
 };
 
 /// The gradient of `outputs` with respect to each of `inputs`.
