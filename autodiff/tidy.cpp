@@ -63,7 +63,25 @@ class Tidier {
     }
   }
 
+  /// A sum that picks the term at one position, as a lookup's transpose does, is that term.
+  NodeId picked_term(NodeId value, AxisSet over) {
+    const Node pick = graph_[value];
+    if (!is_map(pick, P::Select) || !graph_.is_zero(pick.args[2])) return kNone;
+    const Node equal = graph_[pick.args[0]];
+    if (!is_map(equal, P::Equal) || graph_[equal.args[0]].kind != NodeKind::Coordinate)
+      return kNone;
+    const AxisSet axis = graph_[equal.args[0]].axes;
+    const NodeId index = equal.args[1];
+    if (!is_subset(axis, over) || ((graph_[index].axes | graph_[pick.args[1]].axes) & axis) != 0)
+      return kNone;
+    const NodeId inside = graph_.map(
+        P::And, {graph_.map(P::LessEqual, {graph_.constant(0, ValueType::Integer), index}),
+                 graph_.map(P::Less, {index, graph_.extent(axis)})});
+    return graph_.sum(graph_.map(P::Select, {inside, pick.args[1], graph_.zero()}), over & ~axis);
+  }
+
   NodeId factored_sum(NodeId value, AxisSet over) {
+    if (const NodeId term = picked_term(value, over); term != kNone) return term;
     Product all;
     flatten(value, all);
     Product inside;

@@ -19,6 +19,7 @@ add_library(halograd_compiler_front OBJECT
   ${root}/schedules/contraction_forms.cpp
   ${root}/schedules/convolution.cpp
   ${root}/schedules/forms.cpp
+  ${root}/schedules/fused_rows.cpp
   ${root}/schedules/kernel_graph.cpp
   ${root}/schedules/knob_table.cpp
   ${root}/schedules/patterns.cpp
@@ -55,6 +56,7 @@ add_library(halograd_compiler SHARED
   ${root}/schedules/cpu_scatter.cpp
   ${root}/schedules/cpu_window.cpp
   ${root}/schedules/cpu_winograd.cpp
+  ${root}/schedules/lookahead.cpp
   ${root}/schedules/lowering.cpp
   ${root}/schedules/markers.cpp
   ${root}/schedules/own_schedule.cpp
@@ -64,6 +66,7 @@ add_library(halograd_compiler SHARED
   ${root}/schedules/plain_halide.cpp
   ${root}/schedules/prefetch.cpp
   ${root}/schedules/promised_reads.cpp
+  ${root}/schedules/recentering.cpp
   ${root}/schedules/schedule.cpp
   ${root}/schedules/stages.cpp
   ${root}/schedules/tiles.cpp

@@ -2,6 +2,7 @@
 // the order of additions never depends on the number of threads.
 #include <bit>
 
+#include "schedules/recentering.h"
 #include "schedules/stages.h"
 
 namespace halograd::internal {
@@ -13,6 +14,8 @@ using Halide::Tuple;
 
 /// The most terms that are added one after another in the kernel's own precision.
 constexpr int kMostTurns = 512;
+/// Keeps the partial sums of columns a small part of the input.
+constexpr int kFewestBlockRows = 64;
 
 /// A stretch of one loop that a task reduces.
 struct Range {
@@ -51,7 +54,7 @@ std::vector<Expr> combine_in_pairs(const Accumulator& accumulator, int count,
                              combine_in_pairs(accumulator, count / 2, entry, first + count / 2));
 }
 
-Range block_of(const Expr& extent, const Expr& length, const Var& block) {
+Range block_of(const Expr& extent, const Expr& length, const Expr& block) {
   return {block * length, min(length, extent - block * length), min(length, extent)};
 }
 
@@ -69,6 +72,13 @@ struct Blocks {
       counts.push_back(ceil_div(extent, length));
       size *= max(1, ranges[loop].max_length);
     }
+  }
+
+  /// The points in the block at `vars`.
+  [[nodiscard]] Expr length() const {
+    Expr points = 1;
+    for (const auto& [loop, range] : ranges) points *= range.length;
+    return points;
   }
 
   std::vector<Var> vars;
@@ -109,18 +119,23 @@ Func reduce_rows(Lowering& lowering, const Stage& stage, const std::vector<Var>&
   tail.at[loop] = range.begin + done + lane;
   tail.guard = done + lane < range.length;
   tail.guarded = axis_bit(loop);
-  running(lane_args) = accumulator.step(running(lane_args), tail);
+  const Stage without_prefetches{stage.kind, stage.axes, stage.over, stage.nodes};
+  running(lane_args) = Accumulator(lowering, without_prefetches).step(running(lane_args), tail);
 
-  Func folded("folded");
-  folded(lane_args) = Tuple(combine_in_pairs(accumulator, width / lanes, [&](int vector) {
-    return running(joined({lane + vector * lanes}, as_exprs(args)));
-  }));
   Func result("row_total");
-  result(args) = Tuple(combine_in_pairs(accumulator, lanes, [&](int index) {
-    return folded(joined({Expr(index)}, as_exprs(args)));
-  }));
-
-  folded.compute_at(result, innermost).bound(lane, 0, lanes).vectorize(lane);
+  Func folded = running;
+  for (int left = lanes, before = width; left >= 1; before = left, left /= 2) {
+    const Tuple pairs(combine_in_pairs(accumulator, before / left, [&](int part) {
+      return folded(joined({(left == 1 ? Expr(0) : lane) + part * left}, as_exprs(args)));
+    }));
+    if (left == 1) {
+      result(args) = pairs;
+    } else {
+      folded = Func("folded");
+      folded(lane_args) = pairs;
+      folded.compute_at(result, innermost).bound(lane, 0, left).vectorize(lane);
+    }
+  }
   running.compute_at(result, innermost).bound(lane, 0, width).vectorize(lane, lanes).unroll(lane);
   for (const int update : {0, 1}) {
     const RDom& domain = update == 0 ? turns : once;
@@ -131,30 +146,51 @@ Func reduce_rows(Lowering& lowering, const Stage& stage, const std::vector<Var>&
   return result;
 }
 
-Func total_of_rows(Lowering& lowering, const Stage& stage) {
+/// A stage's results for each block, over its loops and then the blocks, and how many those are.
+struct Partials {
+  Func values;
+  std::vector<Expr> counts;
+};
+
+Partials partial_rows(Lowering& lowering, const Stage& stage, Recentering* next) {
   const int task_elements = lowering.knobs().task_elements;
   const std::vector<Var> kept = Lowering::vars(stage.axes);
-  const auto [blocks, block_counts, ranges, block_size] =
-      Blocks(lowering, stage.over, task_elements, running_lanes(lowering, stage));
+  const Blocks blocks(lowering, stage.over, task_elements, running_lanes(lowering, stage));
+  const std::vector<Var> args = joined(kept, blocks.vars);
 
   const Var row("row");
   const Var task("task");
-  Func partials =
-      reduce_rows(lowering, stage, joined(kept, blocks), ranges, kept.empty() ? task : row);
+  const Var innermost = kept.empty() ? task : row;
+  Func partials = reduce_rows(lowering, stage, args, blocks.ranges, next ? args[0] : innermost);
+  if (next != nullptr) {
+    Func first = partials;
+    Stage later = next->about_pivot(first, blocks.length());
+    later.prefetches = of_inputs(lowering.kernel(), stage.axes | stage.over,
+                                 {{0, max(blocks.size, near_ahead(lowering))}});
+    Func second = reduce_rows(lowering, later, args, blocks.ranges, args[0]);
+    partials = next->joined_partials(first, second);
+    for (Func part : {first, next->pivot(), second})
+      part.compute_at(partials, innermost).never_partition_all();
+  }
   pad_first_dimension(lowering, stage, partials);
-  for (size_t dim = 0; dim < blocks.size(); ++dim)
-    partials.bound(blocks[dim], 0, block_counts[dim]);
-  std::vector<Var> outer = blocks;
+  for (size_t dim = 0; dim < blocks.vars.size(); ++dim)
+    partials.bound(blocks.vars[dim], 0, blocks.counts[dim]);
+  std::vector<Var> outer = blocks.vars;
   if (!kept.empty()) {
     const Var rows("rows");
     const Expr extent = lowering.extent(std::countr_zero(stage.axes));
-    partials.split(kept[0], rows, row, max(1, min(task_elements / block_size, extent)),
-                   TailStrategy::GuardWithIf);
-    outer = joined({rows}, joined(std::vector(kept.begin() + 1, kept.end()), blocks));
+    // Tasks that follow each other read memory that does.
+    outer.insert(outer.begin() + 1, kept.begin(), kept.end());
+    outer[1] = rows;
+    const std::vector<Var> order = joined({row}, outer);
+    partials
+        .split(kept[0], rows, row, max(1, min(task_elements / blocks.size, extent)),
+               TailStrategy::GuardWithIf)
+        .reorder({order.begin(), order.end()});
   }
   fuse_into_tasks(partials, outer, task);
   partials.never_partition_all();
-  return Accumulator(lowering, stage).total(partials, block_counts);
+  return {partials, blocks.counts};
 }
 
 /// Of the loops that a column sum runs over, but for the innermost.
@@ -163,40 +199,66 @@ Blocks outer_blocks(const Lowering& lowering, const Stage& stage) {
   return {lowering, stage.over & (stage.over - 1), kMostTurns / max(1, rows)};
 }
 
-/// The sum of each `group` of `rows` rows, in registers. It must be computed in a vector_loop().
-Func sum_column_rows(Lowering& lowering, const Stage& stage, const Expr& rows, const Var& group) {
-  const int column_loop = std::countr_zero(stage.axes);
-  const int row_loop = std::countr_zero(stage.over);
-  const Var column = Lowering::var(column_loop);
-  const Blocks outer = outer_blocks(lowering, stage);
-  const std::vector<Var> args = joined(joined(Lowering::vars(stage.axes), outer.vars), {group});
-
-  std::map<int, Range> ranges = outer.ranges;
-  const Range range = ranges[row_loop] = block_of(lowering.extent(row_loop), rows, group);
-  Point point = Lowering::point(stage.axes);
-  RDom domain = domain_over(ranges, range.max_length, point);
-  domain.where(domain[0] < range.length);
-  point.at[row_loop] =
-      unsafe_promise_clamped(range.begin + domain[0], 0, lowering.extent(row_loop) - 1);
-  point.guard = column < lowering.extent(column_loop);
-  point.guarded = axis_bit(column_loop);
-
-  const Accumulator accumulator(lowering, stage);
-  Func running("running");
-  running(args) = accumulator.start(Lowering::point(stage.axes | stage.over));
-  running(args) = accumulator.step(running(args), point);
-  running.bound_extent(column, running_lanes(lowering, stage)).vectorize(column);
-  for (size_t arg = 1; arg < args.size(); ++arg) running.bound_extent(args[arg], 1);
-  std::vector<Halide::VarOrRVar> order{column};
-  for (int dim = 0; dim < domain.dimensions(); ++dim) order.emplace_back(domain[dim]);
-  running.update().reorder(order).vectorize(column).never_partition_all();
-  return running;
+/// Each group of rows starts afresh, so a few vectors already keep the adders busy.
+int column_lanes(const Lowering& lowering) {
+  return lowering.knobs().lanes * lowering.knobs().accumulators / 2;
 }
+
+/// The sum of the `group`th stretch of `rows` rows, where `group` is a formula of the last `args`.
+class ColumnSums {
+ public:
+  ColumnSums(Lowering& lowering, const Stage& stage, const Expr& rows, const Expr& group,
+             const std::vector<Var>& args)
+      : width_(column_lanes(lowering)) {
+    const int column_loop = std::countr_zero(stage.axes);
+    const int row_loop = std::countr_zero(stage.over);
+    const Var lane("lane");
+    const Var chunk("chunk");
+    const std::vector<Var> own = joined({lane, chunk}, std::vector(args.begin() + 1, args.end()));
+    const Accumulator accumulator(lowering, stage);
+    running_(own) = accumulator.start(Lowering::point(stage.axes | stage.over));
+    running_.bound(lane, 0, width_).vectorize(lane);
+    for (size_t arg = 1; arg < own.size(); ++arg) running_.bound_extent(own[arg], 1);
+
+    std::map<int, Range> ranges = outer_blocks(lowering, stage).ranges;
+    const Range range = ranges[row_loop] = block_of(lowering.extent(row_loop), rows, group);
+    const Expr whole_chunks = lowering.extent(column_loop) / width_;
+    for (const bool overhangs : {false, true}) {
+      Point point = Lowering::point(stage.axes);
+      RDom domain = domain_over(ranges, range.max_length, point);
+      domain.where(domain[0] < range.length);
+      domain.where(overhangs ? chunk >= whole_chunks : chunk < whole_chunks);
+      point.at[row_loop] =
+          unsafe_promise_clamped(range.begin + domain[0], 0, lowering.extent(row_loop) - 1);
+      point.at[column_loop] = chunk * width_ + lane;
+      point.guard = point.at[column_loop] < lowering.extent(column_loop);
+      point.guarded = overhangs ? axis_bit(column_loop) : 0;
+      running_(own) = accumulator.step(running_(own), point, width_);
+      std::vector<Halide::VarOrRVar> order{lane};
+      for (int dim = 0; dim < domain.dimensions(); ++dim) order.emplace_back(domain[dim]);
+      running_.update(overhangs ? 1 : 0).reorder(order).vectorize(lane).never_partition_all();
+    }
+  }
+
+  [[nodiscard]] std::vector<Expr> at(std::vector<Expr> args) const {
+    const Expr column = std::exchange(args[0], args[0] / width_);
+    return parts(running_(joined({column % width_}, args)));
+  }
+
+  /// Keeps the sums in registers. The loop must take aligned vectors of column_lanes().
+  void compute_in_vector_loop(const Func& consumer) {
+    running_.compute_at(consumer, vector_loop());
+  }
+
+ private:
+  int width_;
+  Func running_{"running"};
+};
 
 /// Computes up front a Func over the stage's loops and `blocks`, with its columns rounded up.
 void compute_whole_vectors(const Lowering& lowering, const Stage& stage, Func func,
                            const Expr& blocks) {
-  const int width = running_lanes(lowering, stage);
+  const int width = column_lanes(lowering);
   const int column_loop = std::countr_zero(stage.axes);
   const Var lane("lane");
   lowering.compute_whole(func, stage.axes & ~axis_bit(column_loop));
@@ -206,37 +268,68 @@ void compute_whole_vectors(const Lowering& lowering, const Stage& stage, Func fu
       .vectorize(lane);
 }
 
-/// A few rows at a time are summed in registers, so that memory is read nearly in order.
-Func total_of_columns(Lowering& lowering, const Stage& stage) {
-  const Knobs& knobs = lowering.knobs();
-  const int width = running_lanes(lowering, stage);
-  const int column_loop = std::countr_zero(stage.axes);
-  const Var column = Lowering::var(column_loop);
-  const Expr columns = max(1, lowering.extent(column_loop));
-  const Expr groups =
-      ceil_div(lowering.extent(std::countr_zero(stage.over)), knobs.column_register_rows);
-  const Expr groups_each = clamp(knobs.task_elements / knobs.column_register_rows / columns, 8, 64);
-  const Expr blocks = ceil_div(groups, groups_each);
-
-  const Var block("block");
-  const Blocks outer_loops = outer_blocks(lowering, stage);
-  const std::vector<Var> kept = joined(Lowering::vars(stage.axes), outer_loops.vars);
-  const std::vector<Var> args = joined(kept, {block});
+/// The sums of the block of rows that the last of `args` names. A few rows at a time are summed in
+/// registers, so that memory is read nearly in order.
+Func sum_column_block(Lowering& lowering, const Stage& stage, const Expr& groups_each,
+                      const std::vector<Var>& args) {
+  const Var& block = args.back();
+  const int rows = lowering.knobs().column_register_rows;
+  const int width = column_lanes(lowering);
   const Accumulator accumulator(lowering, stage);
-  Func partials("partial_columns");
-  const Func running = sum_column_rows(lowering, stage, knobs.column_register_rows, Var("group"));
+  const Var group("group");
+  ColumnSums running(lowering, stage, rows, block * groups_each + group, joined(args, {group}));
   RDom own(0, groups_each);
-  own.where(block * groups_each + own < groups);
-  partials(args) = accumulator.start(Lowering::point(stage.axes | stage.over));
-  partials(args) = Tuple(accumulator.combine(
-      parts(partials(args)), parts(running(joined(as_exprs(kept), {block * groups_each + own})))));
-  Func finished("column_blocks");
-  finished(args) = Tuple(parts(partials(args)));
+  own.where(block * groups_each + own <
+            ceil_div(lowering.extent(std::countr_zero(stage.over)), rows));
+  Func sums("partial_columns");
+  sums(args) = accumulator.start(Lowering::point(stage.axes | stage.over));
+  sums(args) =
+      Tuple(accumulator.combine(parts(sums(args)), running.at(joined(as_exprs(args), {own}))));
 
   const Var lane("lane");
+  sums.update()
+      .split(args[0], vector_loop(), lane, width, TailStrategy::RoundUp)
+      .reorder(lane, vector_loop(), own)
+      .vectorize(lane)
+      .never_partition_all();
+  running.compute_in_vector_loop(sums);
+  return sums;
+}
+
+Partials partial_column_blocks(Lowering& lowering, const Stage& stage, Recentering* next) {
+  const Knobs& knobs = lowering.knobs();
+  const int width = column_lanes(lowering);
+  const int row_loop = std::countr_zero(stage.over);
+  const Expr columns = max(1, lowering.extent(std::countr_zero(stage.axes)));
+  const int group_rows = knobs.column_register_rows;
+  const Expr groups_each =
+      clamp(knobs.task_elements / columns, kFewestBlockRows, kMostTurns) / group_rows;
+  const Expr rows_each = groups_each * group_rows;
+  const Expr blocks = ceil_div(lowering.extent(row_loop), rows_each);
+
+  const Blocks outer_loops = outer_blocks(lowering, stage);
+  const std::vector<Var> args =
+      joined(joined(Lowering::vars(stage.axes), outer_loops.vars), {Var("block")});
+  const AxisSet loops = stage.axes | stage.over;
+  Stage early = stage;
+  early.prefetches = of_inputs(lowering.kernel(), loops,
+                               {{row_loop, max(group_rows, near_ahead(lowering) / columns)}});
+  std::vector<Func> in_task{sum_column_block(lowering, early, groups_each, args)};
+  Func finished("column_blocks");
+  if (next == nullptr) {
+    finished(args) = Tuple(parts(in_task[0](args)));
+  } else {
+    const Expr rows = min(rows_each, lowering.extent(row_loop) - args.back() * rows_each);
+    Stage later = next->about_pivot(in_task[0], rows * outer_loops.length());
+    later.prefetches = of_inputs(lowering.kernel(), loops, {{row_loop, rows_each}});
+    in_task.push_back(next->pivot());
+    in_task.push_back(sum_column_block(lowering, later, groups_each, args));
+    finished = next->joined_partials(in_task[0], in_task[2]);
+  }
+
   const Var slab("slab");
   const Var task("task");
-  const int slab_vectors = knobs.task_elements / knobs.column_register_rows / width;
+  const int slab_vectors = std::max(1, knobs.task_elements / 8 / width);
   const Expr vectors = ceil_div(columns, width);
   compute_whole_vectors(lowering, stage, finished, blocks);
   for (size_t dim = 0; dim < outer_loops.vars.size(); ++dim)
@@ -248,18 +341,15 @@ Func total_of_columns(Lowering& lowering, const Stage& stage) {
   outer[0] = slab;
   fuse_into_tasks(finished, outer, task);
   finished.never_partition_all();
-
-  partials.compute_at(finished, task)
-      .bound_storage(column, slab_vectors * width)
-      .store_in(Halide::MemoryType::Stack);
-  partials.vectorize(column, width, TailStrategy::RoundUp);
-  partials.update()
-      .split(column, vector_loop(), lane, width, TailStrategy::RoundUp)
-      .reorder(lane, vector_loop(), own)
-      .vectorize(lane)
-      .never_partition_all();
-  Func(running).compute_at(partials, vector_loop());
-  return accumulator.total(finished, joined(outer_loops.counts, {blocks}));
+  for (Func func : in_task) {
+    func.compute_at(finished, task)
+        .align_bounds(args[0], width)
+        .bound_storage(args[0], slab_vectors * width)
+        .store_in(Halide::MemoryType::Stack)
+        .vectorize(args[0], width, TailStrategy::RoundUp)
+        .never_partition_all();
+  }
+  return {finished, joined(outer_loops.counts, {blocks})};
 }
 
 /// For sums through windows, as in a depthwise filter's gradient. A task takes one line of
@@ -297,13 +387,43 @@ bool reads_windows(const Lowering& lowering, const Stage& stage) {
                                  [](const Node& node) { return is_map(node, Primitive::Window); });
 }
 
+bool runs_along_rows(const Stage& stage) {
+  return contains(stage.over, std::countr_zero(stage.axes | stage.over));
+}
+
+Partials partials_of(Lowering& lowering, const Stage& stage, Recentering* next) {
+  return runs_along_rows(stage) ? partial_rows(lowering, stage, next)
+                                : partial_column_blocks(lowering, stage, next);
+}
+
+/// For the few terms that are left of a row once its innermost loop is reduced.
+Func reduce_term_by_term(Lowering& lowering, const Stage& stage) {
+  Point point = Lowering::point(stage.axes | stage.over);
+  const Accumulator accumulator(lowering, stage);
+  const std::vector<Expr> start = accumulator.start(point).as_vector();
+  std::vector<Expr> values;
+  for (size_t part = 0; part < start.size(); ++part) {
+    const NodeId term = lowering.graph()[stage.nodes[part]].args[0];
+    values.push_back(cast(start[part].type(), lowering.value(term, point)));
+  }
+  Func terms("terms");
+  terms(joined(Lowering::vars(stage.axes), Lowering::vars(stage.over))) = Tuple(values);
+  std::vector<Expr> extents;
+  for (const int loop : members(stage.over)) extents.push_back(lowering.extent(loop));
+  auto [wide, total] = accumulator.wide_and_total(terms, extents);
+  wide.compute_at(total, total.args()[0]).update().never_partition_all();
+  return total;
+}
+
 }  // namespace
 
 Func reduce_whole_rows(Lowering& lowering, const Stage& stage) {
-  const Var row = Lowering::var(std::countr_zero(stage.axes));
+  if (!contains(stage.over, 0)) return reduce_term_by_term(lowering, stage);
+  const std::vector<Var> kept = Lowering::vars(stage.axes);
+  const Var& row = kept[0];
   const Blocks blocks(lowering, stage.over, kMostTurns * running_lanes(lowering, stage),
                       running_lanes(lowering, stage));
-  Func partials = reduce_rows(lowering, stage, joined({row}, blocks.vars), blocks.ranges, row);
+  Func partials = reduce_rows(lowering, stage, joined(kept, blocks.vars), blocks.ranges, row);
   auto [wide, total] = Accumulator(lowering, stage).wide_and_total(partials, blocks.counts);
   wide.compute_at(total, row);
   wide.update().never_partition_all();
@@ -313,26 +433,38 @@ Func reduce_whole_rows(Lowering& lowering, const Stage& stage) {
 
 Func partial_columns(Lowering& lowering, const Stage& stage, const Expr& rows, const Var& block) {
   const std::vector<Var> args = joined(Lowering::vars(stage.axes), {block});
-  Func running = sum_column_rows(lowering, stage, rows, block);
+  ColumnSums running(lowering, stage, rows, block, args);
   Func partials("partial_columns");
-  partials(args) = Tuple(parts(running(args)));
+  partials(args) = Tuple(running.at(as_exprs(args)));
   compute_whole_vectors(lowering, stage, partials,
                         ceil_div(lowering.extent(std::countr_zero(stage.over)), rows));
-  running.compute_at(partials, vector_loop());
+  running.compute_in_vector_loop(partials);
   return partials;
 }
 
+void reduce_up_front(Lowering& lowering, const Stage& stage) {
+  if (reads_windows(lowering, stage))
+    return lowering.provide(stage.nodes, total_of_windows(lowering, stage));
+  const auto [values, counts] = partials_of(lowering, stage, nullptr);
+  lowering.provide(stage.nodes, Accumulator(lowering, stage).total(values, counts));
+}
+
 void schedule_reductions(Lowering& lowering) {
-  for (const Stage& stage : find_stages(lowering.kernel())) {
+  const std::vector<Stage> stages = find_stages(lowering.kernel());
+  std::set<NodeId> done;
+  for (const Stage& stage : stages) {
     if (stage.kind != NodeKind::Reduce) {
       compute_up_front(lowering, stage);
-      continue;
+    } else if (!done.contains(stage.nodes[0])) {
+      std::optional<Recentering> next = Recentering::find(lowering, stage, stages);
+      if (!next || reads_windows(lowering, stage)) {
+        reduce_up_front(lowering, stage);
+        continue;
+      }
+      const auto [values, counts] = partials_of(lowering, stage, &*next);
+      next->provide_totals(values, counts);
+      done.insert(next->stage().nodes[0]);
     }
-    const bool along_rows = contains(stage.over, std::countr_zero(stage.axes | stage.over));
-    lowering.provide(stage.nodes, along_rows ? total_of_rows(lowering, stage)
-                                  : reads_windows(lowering, stage)
-                                      ? total_of_windows(lowering, stage)
-                                      : total_of_columns(lowering, stage));
   }
   write_outputs(lowering);
 }

@@ -25,7 +25,7 @@ struct Knobs {
   int task_elements = 16384;      ///< Elements for one task of a memory-bound loop.
   int row_block_elements = 2048;  ///< Rows are fused in blocks of this size, which stay in L1.
   int column_block_rows = 16;     ///< Fewest rows behind one partial column sum.
-  int column_register_rows = 8;   ///< Rows that a column sum adds up in registers.
+  int column_register_rows = 4;   ///< Rows that a column sum adds up in registers.
   int tile_rows = 6;              ///< A contraction's register tile has this many rows...
   int tile_vectors = 2;           ///< ...of this many vectors.
   int depth_unroll = 4;           ///< Terms of the sum for each turn of the tile's loop.

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 
+#include "schedules/fused_rows.h"
 #include "schedules/kernel_graph.h"
 
 namespace halograd::internal {
@@ -29,38 +30,6 @@ bool is_window(const KernelGraph& kernel, const std::vector<NodeId>& reductions)
            std::none_of(node.args.begin(), node.args.end(),
                         [&](NodeId arg) { return graph.any_of(arg, is_reduce); });
   });
-}
-
-/// An output uses statistics of its own row. Column sums may come along, if no row needs them.
-bool is_row_fused(const KernelGraph& kernel, const std::vector<NodeId>& reductions) {
-  const Graph& graph = kernel.graph;
-  const auto row = std::find_if(reductions.begin(), reductions.end(),
-                                [&](NodeId id) { return contains(graph[id].over, 0); });
-  if (row == reductions.end() || std::popcount(graph[*row].axes) != 1) return false;
-  const AxisSet rows = graph[*row].axes;
-  const AxisSet columns = graph[*row].over;
-  const auto is_column_sum = [&](const Node& node) { return is_reduce(node) && node.over == rows; };
-
-  for (const NodeId id : reductions) {
-    const Node node = graph[id];
-    const bool fits =
-        (node.axes == rows && node.over == columns) || (node.axes == columns && node.over == rows);
-    if (!fits || graph.any_of(node.args[0], is_column_sum)) return false;
-  }
-  for (const NodeId id : kernel.nodes_of_kind(NodeKind::Gather)) {
-    if (graph.any_of(id, is_reduce)) return false;
-  }
-  bool has_full_output = false;
-  for (const std::vector<int>& group : kernel.output_groups()) {
-    const AxisSet loops = kernel.loops_of(group[0]);
-    has_full_output |= loops == (rows | columns);
-    if ((loops & rows) == 0) continue;
-    if (loops != rows && loops != (rows | columns)) return false;
-    for (const int buffer : group) {
-      if (graph.any_of(kernel.values[buffer], is_column_sum)) return false;
-    }
-  }
-  return has_full_output;
 }
 
 }  // namespace
@@ -119,7 +88,7 @@ Pattern classify(const KernelGraph& kernel) {
     if (kernel.graph[id].primitive == Primitive::AtMax) return Pattern::Fallback;
     reduces_rows |= contains(kernel.graph[id].over, 0);
   }
-  if (is_row_fused(kernel, reductions)) return Pattern::RowFused;
+  if (FusedRows::match(kernel)) return Pattern::RowFused;
   return reduces_rows ? Pattern::RowReduce : Pattern::ColumnReduce;
 }
 

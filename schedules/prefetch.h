@@ -10,7 +10,7 @@ namespace halograd::internal {
 /// Where an element lies in memory, as a 64-bit integer. It may lie outside the buffer.
 Halide::Expr address_in(const Halide::Parameter& buffer, const std::vector<Halide::Expr>& position);
 
-/// `value`. The address must be the same for all lanes.
+/// `value`. In a vector, the first lane's address counts.
 Halide::Expr after_prefetch(const Halide::Expr& address, const Halide::Expr& value);
 
 }  // namespace halograd::internal

@@ -128,7 +128,7 @@ Halide::Tuple Accumulator::start(Point first) const {
   return Halide::Tuple(values);
 }
 
-Halide::Tuple Accumulator::step(const Halide::FuncRef& running, Point point) const {
+Halide::Tuple Accumulator::step(const Halide::FuncRef& running, Point point, int width) const {
   const std::vector<Expr> before = parts(running);
   std::vector<Expr> after = before;
   std::map<NodeId, Expr> wins;
@@ -156,6 +156,7 @@ Halide::Tuple Accumulator::step(const Halide::FuncRef& running, Point point) con
     if ((point.guarded & stage_.over) != 0)
       after[part] = select(point.guard, after[part], before[part]);
   }
+  after[0] = with_prefetches(lowering_, stage_.prefetches, point, width, after[0]);
   return Halide::Tuple(after);
 }
 

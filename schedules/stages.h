@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "schedules/lookahead.h"
 #include "schedules/lowering.h"
 
 namespace halograd::internal {
@@ -13,6 +14,7 @@ struct Stage {
   AxisSet axes;
   AxisSet over;
   std::vector<NodeId> nodes;
+  std::vector<Prefetch> prefetches;  ///< Made beside each vector of a reduction's terms.
 };
 
 /// The kernel's stages, each after those that it reads.
@@ -25,8 +27,9 @@ class Accumulator {
 
   /// The values before any term. `first` is the point of the first term.
   [[nodiscard]] Halide::Tuple start(Point first) const;
-  /// `running` with the terms at `point` added.
-  [[nodiscard]] Halide::Tuple step(const Halide::FuncRef& running, Point point) const;
+  /// `running` with the terms at `point` added. The stage's prefetches cover `width` lanes.
+  [[nodiscard]] Halide::Tuple step(const Halide::FuncRef& running, Point point,
+                                   int width = 1) const;
   [[nodiscard]] std::vector<Expr> combine(const std::vector<Expr>& a,
                                           const std::vector<Expr>& b) const;
   /// Combines, in f64, the values of `partials` along its last dimensions, which have `extents`.
@@ -69,8 +72,11 @@ void compute_up_front(Lowering& lowering, const Stage& stage);
 /// Defines all outputs as elementwise passes.
 void write_outputs(Lowering& lowering);
 
-/// Reduces one whole row after another, for a stage that keeps just one loop.
+/// Reduces one whole row after another, for a stage that does not keep the innermost loop.
 Func reduce_whole_rows(Lowering& lowering, const Stage& stage);
+
+/// Computes a stage of reductions in a pass of its own, before everything that reads it.
+void reduce_up_front(Lowering& lowering, const Stage& stage);
 
 /// The sums of blocks of `rows` rows, over the stage's loops and then `block`.
 Func partial_columns(Lowering& lowering, const Stage& stage, const Expr& rows, const Var& block);

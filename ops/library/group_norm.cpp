@@ -32,6 +32,14 @@ struct GroupNorm {
     return {mean, rsqrt(variance + eps)};
   }
 
+  static Tensor normalize(const Tensor& x, const Tensor& mean, const Tensor& rstd,
+                          const Tensor& weight, const Tensor& bias) {
+    const Tensor scale = rstd * weight;
+    // With the terms that are constant in a plane together, backward sums each plane just twice.
+    return with_tangent((x - mean) * scale + bias,
+                        d(x) * scale + (x - mean) * d(scale) + (d(bias) - d(mean) * scale));
+  }
+
   Axis n, g, c, s;
 };
 
@@ -44,7 +52,7 @@ HG_OP(native_group_norm) {
   const Tensor bias = norm.per_channel(op, "bias", 0);
   norm.sizes(op);
   const auto [mean, rstd] = norm.statistics(x, op.real("eps", 1e-5).examples({1e-5, 0.25}));
-  op.output("out", (x - mean) * (rstd * weight) + bias);
+  op.output("out", GroupNorm::normalize(x, mean, rstd, weight, bias));
   op.output("mean", {norm.n, norm.g}, mean).dtype_like(weight);
   op.output("rstd", {norm.n, norm.g}, rstd).dtype_like(weight);
 }
@@ -61,7 +69,7 @@ HG_OP(native_group_norm_backward) {
   const Integers mask = op.output_mask("output_mask", 3);
 
   const Tensor bias = op.unknown({norm.g * norm.c});
-  const Tensor y = (x - mean) * (rstd * weight) + bias;
+  const Tensor y = GroupNorm::normalize(x, mean, rstd, weight, bias);
   op.output("grad_input", pullback(y, g, x)).layout_like(x).only_if(mask[0]);
   op.output("grad_weight", pullback(y, g, weight)).dtype_like(weight).only_if(mask[1]);
   op.output("grad_bias", pullback(y, g, bias)).dtype_like(weight).only_if(mask[2]);
