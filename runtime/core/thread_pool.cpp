@@ -246,8 +246,24 @@ void release_for_kernel(void* memory) {
 
 thread_local bool inside_task = false;
 
-/// Replaced ones are never freed, since a running call may still read them.
 std::atomic<const hg_thread_pool*> callers_pool{nullptr};
+
+/// A running call may still read a pool that was replaced, so each distinct one is kept for good.
+const hg_thread_pool* kept_copy(const hg_thread_pool& pool) {
+  struct Kept {
+    hg_thread_pool pool;
+    Kept* next;
+  };
+  static std::atomic<Kept*> latest{nullptr};
+  for (const Kept* kept = latest; kept != nullptr; kept = kept->next) {
+    if (kept->pool.parallel_for == pool.parallel_for && kept->pool.user == pool.user &&
+        kept->pool.thread_count == pool.thread_count)
+      return &kept->pool;
+  }
+  auto* added = new Kept{pool, latest};
+  while (!latest.compare_exchange_weak(added->next, added)) relax();
+  return &added->pool;
+}
 
 }  // namespace
 
@@ -298,7 +314,7 @@ void internal::parallel_for(int64_t count, bool threaded,
 }
 
 void internal::set_thread_pool(const hg_thread_pool* pool) {
-  callers_pool = pool == nullptr ? nullptr : new hg_thread_pool(*pool);
+  callers_pool = pool == nullptr ? nullptr : kept_copy(*pool);
 }
 
 int thread_count() { return wanted_threads(); }
