@@ -13,8 +13,7 @@ int main(int argc, char** argv) {
   }
   halograd::check::Random random(0);
   random.absorb(argv[1]);
-  TuningTable table;
-  Settings& settings = table.rows[{"cpu", argv[1], kEvery, kEvery, kEvery}].settings;
+  Settings settings;
   Knobs knobs;
   do {
     for (const Knob& knob : knob_table()) {
@@ -23,5 +22,8 @@ int main(int argc, char** argv) {
       settings[knob.name] = knob.word(choice);
     }
   } while (conflict_among(knobs) != nullptr);
+  TuningTable table;
+  for (const char* dtype : {"f32", "f64"})
+    table.rows[{"cpu", argv[1], kEvery, dtype, kEvery}].settings = settings;
   std::cout << table.text();
 }
