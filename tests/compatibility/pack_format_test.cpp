@@ -1,0 +1,121 @@
+// Format 1 of packs stores fields by their order and enumerators by their numbers. If this test
+// fails, packs that users have built would be misread. Enumerators may be added at the end.
+#include <catch2/catch_test_macros.hpp>
+
+#include "halograd/internal/descriptor.h"
+#include "halograd/internal/math_functions.h"
+#include "halograd/internal/pack.h"
+#include "halograd/internal/shape_class.h"
+
+namespace halograd::internal {
+namespace {
+
+/// How serialize.h stores a T: i for an int, u for another whole number, d for a double, s for a
+/// struct, and * before the entries of a list.
+template <class T>
+std::string encoding() {
+  if constexpr (requires { typename T::value_type; }) {
+    return "*" + encoding<typename T::value_type>();
+  } else {
+    return std::is_same_v<T, int>      ? "i"
+           : std::is_same_v<T, double> ? "d"
+           : std::is_class_v<T>        ? "s"
+                                       : "u";
+  }
+}
+
+template <class... T>
+std::string encodings(const std::tuple<T&...>& /*fields*/) {
+  return (encoding<T>() + ...);
+}
+
+template <class... T>
+std::vector<const void*> addresses(const std::tuple<T&...>& fields) {
+  return std::apply([](T&... field) { return std::vector<const void*>{&field...}; }, fields);
+}
+
+template <class Enum>
+bool count_from_zero(std::initializer_list<Enum> enumerators) {
+  int next = 0;
+  return std::ranges::all_of(enumerators,
+                             [&](Enum each) { return static_cast<int>(each) == next++; });
+}
+
+#define CHECK_FIELDS(Struct, stored_as, ...)                       \
+  do {                                                             \
+    struct : Struct {                                              \
+      auto frozen() { return std::tie(__VA_ARGS__); }              \
+    } value;                                                       \
+    CHECK(addresses(value.fields()) == addresses(value.frozen())); \
+    CHECK(encodings(value.fields()) == (stored_as));               \
+  } while (false)
+
+#define CHECK_ENUMERATORS(Enum, ...)       \
+  do {                                     \
+    using enum Enum;                       \
+    CHECK(count_from_zero({__VA_ARGS__})); \
+  } while (false)
+
+TEST_CASE("descriptors have the fields of format 1") {
+  CHECK_FIELDS(OpDescriptor, "*u*s*i*suuu*uuu**u", name, parameters, selectors, variants, integers,
+               floats, promotes, arithmetics, vjp, jvp, serves);
+  CHECK_FIELDS(Parameter, "*uuuuu*d**d**uuuu", name, kind, list, optional, has_default,
+               default_value, examples, words, promotes, truncates, seed);
+  CHECK_FIELDS(Variant, "*i*s*s*s*s*s*s*s*s*s*s*su", selection, axes, nodes, slots, requirements,
+               index_checks, calls, rules, check, forward, vjp, jvp, integer_result);
+  CHECK_FIELDS(AxisInfo, "*uiiiiiiiiiu", name, min_rank, max_rank, extent, sized_by, rank_of, whole,
+               picked_by, picked, pickers, inserted);
+  CHECK_FIELDS(Node, "uuuuuiidu*i", kind, type, primitive, axes, over, index, element, number,
+               uniform, args);
+  CHECK_FIELDS(Slot, "*uuu*siiiiiiiduuuuuuddi", name, role, type, shape, parameter, origin,
+               layout_like, dtype_like, joined_along, value, present, fill, broadcasts,
+               differentiable, may_be_wider, converts, may_be_int32, may_be_bytes, low, high,
+               index_limit);
+  CHECK_FIELDS(Term, "u*ii", kind, axes, keep_dims);
+  CHECK_FIELDS(Requirement, "i*u*u*iuu", condition, argument, message, values, is_limit, is_range);
+  CHECK_FIELDS(IndexCheck, "ii*u*uiu", slot, limit, argument, message, when, wraps);
+  CHECK_FIELDS(RuleCall, "*u*s", op, args);
+  CHECK_FIELDS(Rule, "is", slot, value);
+  CHECK_FIELDS(RuleValue, "uiiu*ii", kind, index, output, transposed, numbers, length);
+  CHECK_FIELDS(Step, "*i*i*siui", reads, writes, forms, sorts, blocked, pieces);
+  CHECK_FIELDS(Kernel, "*u*s*i*siu*iiu*s", pattern, loops, scalars, buffers, lead, in_place,
+               entries, when, may_decline, twins);
+  CHECK_FIELDS(Loop, "uu", axes, ordered);
+  CHECK_FIELDS(Buffer, "i*uuu", slot, dims, inner_stride, written);
+  CHECK_FIELDS(Twin, "iii", axis, looped, step);
+}
+
+TEST_CASE("enumerators have the numbers of format 1") {
+  CHECK_ENUMERATORS(ParameterKind, Tensor, Integer, Integers, Real, Flag, DType);
+  CHECK_ENUMERATORS(Term::Kind, Axes, Product, Replaced, Ones);
+  CHECK_ENUMERATORS(Role, Input, State, Output, NewState, Cotangent, Gradient, Tangent,
+                    OutputTangent, Temporary);
+  CHECK_ENUMERATORS(InnerStride, Any, Unit, UnitOrSplat);
+  CHECK_ENUMERATORS(Arithmetic, F32, F64, I64);
+  CHECK_ENUMERATORS(ShapeClass, Any, Small, Narrow, Skinny, Large);
+  CHECK_ENUMERATORS(RuleValue::Kind, None, Parameter, Slot, Result, Numbers);
+  CHECK_ENUMERATORS(IntegerResult, Same, Int64, Float32);
+  CHECK_ENUMERATORS(Source, None, Derived, Halide, Explicit, Composite);
+  CHECK_ENUMERATORS(Integers, None, Int64, All, AllAndBool);
+  CHECK_ENUMERATORS(ValueType, Real, Integer, Boolean);
+  CHECK_ENUMERATORS(Primitive, None, Add, Sub, Mul, Div, Mod, Neg, Min, Max, Exp, Log, Sqrt, Rsqrt,
+                    Function, Less, LessEqual, Equal, And, Or, Not, Select, Cast, Window, AtMax);
+  CHECK_ENUMERATORS(NodeKind, Constant, Zero, Attribute, Length, Extent, Category, BlockStart, Rank,
+                    Load, Coordinate, Map, Reduce, Gather, Adjoint, Scan, Sorted, Tangent, Pullback,
+                    Plain, Epsilon, Is16BitFloat);
+  CHECK_ENUMERATORS(Math, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, Asinh, Acosh,
+                    Atanh, Erf, Sigmoid, Expm1, Log1p, Log2, Log10, Pow, ScalarPow, Abs, Copysign,
+                    Floor, Ceil, Round, Trunc, Fmod, Remainder, FloorDivide, BitwiseAnd, BitwiseOr,
+                    BitwiseXor, Uniform);
+}
+
+TEST_CASE("the constants that kernels are compiled with are those of format 1") {
+  CHECK(count_from_zero({HG_ISA_BASELINE, HG_ISA_AVX2, HG_ISA_AVX512, HG_ISA_COUNT}));
+  CHECK(kArithmetics == 3);
+  CHECK(kSplatLength >= 64);
+  CHECK(kDeclined == 1);
+  CHECK(kSecondOfPair == -1);
+}
+
+}  // namespace
+}  // namespace halograd::internal
