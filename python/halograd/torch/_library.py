@@ -108,7 +108,7 @@ def _define(server: Server) -> None:
 def _give_up(name: str) -> None:
     """Frees a name in torch.ops.halograd. accelerate() goes on using what had it."""
     keys = [key for key in OVERLOADS if key.partition(".")[0] == name]
-    servers = [getattr(OVERLOADS[key], "single", OVERLOADS[key]) for key in keys]
+    servers: list[Any] = [getattr(OVERLOADS[key], "single", OVERLOADS[key]) for key in keys]
     if keys and all(isinstance(s, Factory) or s.op.in_library for s in servers):
         _FRAGMENTS.pop(name)._destroy()
         for key in keys:
