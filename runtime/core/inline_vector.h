@@ -33,12 +33,12 @@ class InlineVector {
   }
   void resize(size_t count) {
     reserve(count);
-    while (size_ < count) new (data_ + size_++) T();
+    while (size_ < count) std::construct_at(data_ + size_++);
     while (size_ > count) pop_back();
   }
   T& push_back(T value) {
     reserve(size_ + 1);
-    return *new (data_ + size_++) T(std::move(value));
+    return *std::construct_at(data_ + size_++, std::move(value));
   }
   /// Room for `count` more entries, which the caller must write.
   T* extend(size_t count)
@@ -51,7 +51,7 @@ class InlineVector {
   template <class Range>
   void append(const Range& values) {
     reserve(size_ + std::size(values));
-    for (const auto& value : values) new (data_ + size_++) T(value);
+    for (const auto& value : values) std::construct_at(data_ + size_++, value);
   }
 
   [[nodiscard]] size_t size() const { return size_; }

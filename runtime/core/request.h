@@ -14,6 +14,7 @@ using Flags = InlineVector<bool, 16>;
 using FewTensors = InlineVector<Tensor, 8>;
 
 struct Number {
+  // NOLINTNEXTLINE(performance-enum-size): a Number has no padding.
   enum class Kind : uint64_t { Integer, Real, Bool, Unknown };
 
   [[nodiscard]] Sym sym() const;

@@ -61,7 +61,7 @@ class SharedLoop {
     context_ = context;
     task_ = task;
     closure_ = closure;
-    stretch_count_ = std::min<int>(threads, std::ssize(stretches_));
+    stretch_count_ = std::min(threads, static_cast<int>(stretches_.size()));
     chunk_ = std::max(1, count / (threads * 16));
     std::fegetenv(&environment_);
     for (int64_t stretch = 0; stretch < stretch_count_; ++stretch) {

@@ -10,6 +10,7 @@ namespace halograd::internal {
 
 /// It points to the caller's tensors and lists.
 struct ArgumentView {
+  // NOLINTNEXTLINE(performance-enum-size): the layout is fixed.
   enum class Kind : uint32_t { Default, Tensors, Integers, Integer, Real, Flag, DType };
 
   ArgumentView() = default;
