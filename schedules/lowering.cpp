@@ -364,7 +364,7 @@ Func Lowering::add_output(int first_buffer, Func output) {
     if (!buffer.dims.empty() && buffer.inner_stride == InnerStride::Any)
       image.dim(0).set_stride(Expr());
   }
-  return outputs_[first_buffer] = output;
+  return outputs_[first_buffer] = std::move(output);
 }
 
 Func Lowering::define_output(const std::vector<int>& group) {

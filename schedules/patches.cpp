@@ -87,8 +87,9 @@ Patches::Patches(Lowering& lowering, NodeId gather, const std::vector<AxisSet>& 
     }
     spans[loop] = {lowest[loop] - lowering.index(window[3], point), length};
   }
-  const PaddedImage& image =
-      image_.emplace(lowering, node.args[0], spans, lowering.value(gather_fill(node), point));
+  image_ = std::make_unique<PaddedImage>(lowering, node.args[0], spans,
+                                         lowering.value(gather_fill(node), point));
+  const PaddedImage& image = *image_;
   for (const auto& [loop, first] : lowest) origin_ -= first * image.stride(loop);
   origin_ = lowering.once(origin_);
   for (const int loop : members(graph[node.args[0]].axes & ~node.over)) {
@@ -115,8 +116,7 @@ Expr Patches::at(const std::vector<Expr>& positions) const {
   for (size_t group = 0; group < offsets_.size(); ++group) {
     if (offsets_[group].defined()) offset += read_flat(offsets_[group], positions[group]);
   }
-  return image_->at(
-      offset);  // NOLINT(bugprone-unchecked-optional-access): the constructor sets it.
+  return image_->at(offset);
 }
 
 }  // namespace halograd::internal

@@ -2,6 +2,8 @@
 // padding, and an element's address is an offset for its row plus an offset for its column.
 #pragma once
 
+#include <memory>
+
 #include "schedules/lowering.h"
 
 namespace halograd::internal {
@@ -39,7 +41,7 @@ class Patches {
   [[nodiscard]] Expr at(const std::vector<Expr>& positions) const;
 
  private:
-  std::optional<PaddedImage> image_;
+  std::unique_ptr<PaddedImage> image_;
   Expr origin_ = 0;
   std::vector<Func> offsets_;
 };

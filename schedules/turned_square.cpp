@@ -8,8 +8,8 @@ namespace halograd::internal {
 TurnedSquare::TurnedSquare(const Func& square, int side) : side_(side), last_(square) {
   const std::vector<Var> args = square.args();
   const std::vector<Var> outer(args.begin() + 2, args.end());
-  const Var lane = args[0];
-  const Var row = args[1];
+  const Var& lane = args[0];
+  const Var& row = args[1];
   const Var in_turn("in_turn");
   for (int width = 2; width < side; width *= 2) {
     Func round("round");
