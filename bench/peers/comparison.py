@@ -22,6 +22,8 @@ from bench.peers.results import ACCELERATED, COMPILED, EAGER, OPENBLAS, OURS, Gr
 # Only a few of the demo's steps fit in a turn, and a model's step takes seconds.
 _ROUNDS = {"demo": 25, "models": 3, "scaling": 3}
 _USUAL_ROUNDS = 5
+# A model's heap keeps growing for three steps, and page faults would slow the peer.
+_WARM_UP_STEPS = 4
 
 
 @dataclass
@@ -50,8 +52,8 @@ class Comparison:
         if ACCELERATED in self.without:
             raise aten.NoPeerError("it runs only through accelerate()")
         jobs = self._torch_jobs(partial(models.job, listed.name), True, self.compile_models)
-        # The second step's loss covers the first one's gradients and update too.
-        for _ in range(2):
+        # The last step's loss covers the earlier ones' gradients and updates too.
+        for _ in range(_WARM_UP_STEPS):
             losses = {name: _as(name, job) for name, job in jobs.items()}
         error = max(difference(losses[ACCELERATED], loss) for loss in losses.values())
         return Result(listed.name, listed.group, self._time(listed, _contenders(jobs)), error, None)
