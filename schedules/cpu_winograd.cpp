@@ -421,9 +421,18 @@ class WinogradSchedule {
   const Var across_{"across"}, down_{"down"}, chunk_{"chunk"}, task_{"task"};
 };
 
+/// Leaves every call to the step's plain form.
+void decline_at_once(Lowering& lowering) {
+  Func output = lowering.declare_output();
+  const Expr infinity = lowering.real().max();
+  output(std::vector<Expr>(output.dimensions(), 0)) = declining_unless_finite(infinity, infinity);
+  output.update().unscheduled();
+}
+
 }  // namespace
 
 void schedule_winograd(Lowering& lowering) {
+  if (lowering.knobs().algorithm == 1) return decline_at_once(lowering);
   WinogradSchedule schedule(lowering);
   if (convolution_of(lowering.kernel()).sums_positions) {
     schedule.sum_positions();

@@ -32,7 +32,9 @@ struct Knobs {
   int block_columns = 256;        ///< Columns of the result for one task of a contraction.
   int block_elements = 131072;    ///< Elements of the result for that task.
   int panel_elements = 65536;     ///< Elements of the packed operand that it keeps in L2.
+  int block_order = 0;            ///< Successive tasks go across the result, or with 1 down it.
   int max_splits = 16;
+  int algorithm = 0;          ///< With 1, the direct convolution runs in place of Winograd's.
   int winograd_rows = 64;     ///< Squares for one task of Winograd's convolution.
   int winograd_block = 64;    ///< Channels and features for one task of its filter's gradient...
   int winograd_depth = 64;    ///< ...and the squares that this transforms at once.

@@ -56,7 +56,8 @@ Expr even_share(const Expr& count, const Expr& most) {
 }
 
 Blocks::Blocks(Lowering& lowering, const Expr& column_tiles, const Expr& row_tiles,
-               const Limits& limits) {
+               const Limits& limits)
+    : goes_down_(lowering.knobs().block_order == 1) {
   // Of a tile's loop. A thread with fewer to do costs more than it saves.
   constexpr float kFewestTurns = 1024;
   // Among this many tasks for each thread, one more or less hardly matters.

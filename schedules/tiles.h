@@ -47,15 +47,18 @@ class Blocks {
   /// Blocks get smaller than their limits only to keep all threads busy.
   Blocks(Lowering& lowering, const Expr& column_tiles, const Expr& row_tiles, const Limits& limits);
 
-  [[nodiscard]] Expr first_column_tile(const Expr& task) const { return task % columns_ * across; }
+  [[nodiscard]] Expr first_column_tile(const Expr& task) const {
+    return (goes_down_ ? task / rows_ : task) % columns_ * across;
+  }
   [[nodiscard]] Expr first_row_tile(const Expr& task) const {
-    return task / columns_ % rows_ * down;
+    return (goes_down_ ? task : task / columns_) % rows_ * down;
   }
   [[nodiscard]] Expr matrix(const Expr& task) const { return task / columns_ / rows_; }
 
   Expr across, down, tasks;
 
  private:
+  bool goes_down_;
   Expr columns_, rows_;
 };
 

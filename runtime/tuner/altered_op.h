@@ -11,7 +11,7 @@ class AlteredOp {
  public:
   explicit AlteredOp(const Op& original) : op_(original.loaded()), file_(*op_.file) {
     for (const internal::OpKernel& each : kernels()) {
-      const auto count = static_cast<size_t>(std::ranges::max(each.kernel->entries) + 1);
+      const auto count = static_cast<size_t>(int64_t{1} + std::ranges::max(each.kernel->entries));
       if (count > table_.size()) table_.assign(file_.kernels, file_.kernels + count);
     }
     op_.file = &file_;
