@@ -82,7 +82,8 @@ Tuning::Tuning(std::vector<TuningTable> tables, const std::vector<std::string>& 
       std::erase_if(row.second.settings, [&](const auto& setting) {
         const std::string why = why_ignored(setting.first, setting.second, row, retired);
         if (why.empty()) return false;
-        warnings_ += row.second.place + ": warning: " + setting.first + " is ignored: " + why + "\n";
+        warnings_ +=
+            row.second.place + ": warning: " + setting.first + " is ignored: " + why + "\n";
         return true;
       });
     }

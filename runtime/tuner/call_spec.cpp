@@ -99,7 +99,8 @@ CallSpec parse_call(Words words) {
   return call;
 }
 
-/// A line that is pasted from a shell has quotes, and a typed list may have blanks after its commas.
+/// A line that is pasted from a shell has quotes, and a typed list may have blanks after its
+/// commas.
 Words as_arguments(const Words& line) {
   Words words;
   for (std::string word : line) {

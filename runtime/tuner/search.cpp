@@ -50,8 +50,7 @@ int Search::cost_of_move(size_t knob, int place) const {
   // Algorithms have no order, and the choice among them matters most.
   const int distance = knobs_[knob].is_choice ? 0 : std::abs(place - best_[knob]);
   // A value that has lost before rarely wins because another knob has moved.
-  return 2 * distance + 5 * knobs_[knob].tries[place] -
-         (knobs_[knob].has_just_won ? 3 : 0);
+  return 2 * distance + 5 * knobs_[knob].tries[place] - (knobs_[knob].has_just_won ? 3 : 0);
 }
 
 std::optional<Search::Point> Search::propose() {

@@ -96,7 +96,8 @@ std::vector<Subject> find_subjects(const std::vector<CallSpec>& calls, Scope sco
       for (const auto& [place, seconds] : spy.watch(data, pass)) {
         const OpKernel& ran = spy.kernel(place.first);
         const ShapeClass shapes = scope.any_shape ? ShapeClass::Any : place.second;
-        const TuningKey key{"", scope.any_op ? kEvery : call.op.name() + "/" + std::string(ran.pass),
+        const TuningKey key{"",
+                            scope.any_op ? kEvery : call.op.name() + "/" + std::string(ran.pass),
                             pattern_word(ran.kernel->pattern),
                             std::string(kArithmeticNames.at(static_cast<size_t>(arithmetic))),
                             std::string(kShapeClassNames.at(static_cast<size_t>(shapes)))};

@@ -80,7 +80,8 @@ TEST_CASE("only the kernels that the calls run are tuned") {
   };
   using Names = std::set<std::string>;
   CHECK(names("relu self=bf16[64] relu self=f64[512,512] --forward", {}) ==
-        Names{"relu/forward elementwise f32 small 1", "relu/vjp elementwise f32 small 1", "relu/forward elementwise f64 large 1"});
+        Names{"relu/forward elementwise f32 small 1", "relu/vjp elementwise f32 small 1",
+              "relu/forward elementwise f64 large 1"});
   CHECK(names("relu self=f32[64]", {.any_shape = true}) ==
         Names{"relu/forward elementwise f32 * 1", "relu/vjp elementwise f32 * 1"});
   CHECK(names("relu self=f32[64] silu self=f32[64]", {.any_op = true}) ==
