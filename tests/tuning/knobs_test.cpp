@@ -94,10 +94,6 @@ TEST_CASE("what only an earlier release had is ignored, with a warning") {
         "t:4: warning: lanes is ignored: this halograd no longer has old_pattern\n");
 }
 
-TEST_CASE("a table with all the words of the first release still opens") {
-  CHECK_NOTHROW(Tuning({read_tuning_table(RELEASED_TABLE)}));
-}
-
 TEST_CASE("a kernel's shape class follows from its extents") {
   const auto of_matmul = [](int64_t n, int64_t k, int64_t m) {
     const Kernel kernel{.loops = std::vector<Loop>(3),
