@@ -57,7 +57,8 @@ struct Geometry {
   std::vector<Sizes> shapes;  ///< By parameter.
   double work = 0;
   int64_t largest_tensor = 0;
-  int distance_to_route = 0;
+  /// From a route's condition, and then from the work that is allowed.
+  std::pair<int, double> distance;
 };
 
 class ShapeDrawer {
@@ -231,14 +232,16 @@ class ShapeDrawer {
 
   /// A random walk that never moves away from the route.
   bool walk_to_route() {
-    constexpr int kMostSteps = 400;
+    constexpr int kMostSteps = 1000;
     std::optional<Geometry> found = geometry();
     for (int step = 0; found && step < kMostSteps; ++step) {
-      if (found->distance_to_route == 0) return true;
+      // Some routes need more work than is allowed.
+      const auto [unmet, excess] = found->distance;
+      if (unmet == 0 && excess <= work_limit_ * step / 50) return true;
       auto before = std::pair(free_, arguments_);
       take_step();
       std::optional<Geometry> next = geometry();
-      if (next && next->distance_to_route <= found->distance_to_route) {
+      if (next && next->distance <= found->distance) {
         found = std::move(next);
       } else {
         std::tie(free_, arguments_) = std::move(before);
@@ -257,7 +260,8 @@ class ShapeDrawer {
       const int64_t before = extent;
       const double room = work_limit_ / std::max(found->work, 1.0) * static_cast<double>(before);
       extent = std::max(before, edge_extent(random_.one_in(4) ? room : std::min(room, 160.0)));
-      if (std::optional<Geometry> larger = geometry(); larger && larger->distance_to_route == 0) {
+      if (std::optional<Geometry> larger = geometry();
+          larger && larger->distance == std::pair(0, 0.0)) {
         found = std::move(larger);
       } else {
         extent = before;
@@ -359,9 +363,12 @@ class ShapeDrawer {
       found.largest_tensor = std::max(found.largest_tensor, element_count(shape));
     }
     found.work = reference_work(variant_, binding);
-    if (found.work > work_limit_) return {};
-    if (extents_ == Extents::Route)
-      found.distance_to_route = distance_to_route(variant_, binding, route_);
+    if (extents_ == Extents::Route) {
+      found.distance = {distance_to_route(variant_, binding, route_),
+                        std::max(found.work - work_limit_, 0.0)};
+    } else if (found.work > work_limit_) {
+      return {};
+    }
     return found;
   }
 
