@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "runtime/check/routes.h"
 #include "runtime/core/frame.h"
 #include "runtime/core/sorting.h"
 #include "runtime/core/strided.h"
@@ -12,6 +13,18 @@
 namespace halograd::check {
 
 using namespace internal;
+
+namespace {
+
+double largest_finite_magnitude(const std::vector<Cell>& cells) {
+  double largest = 0;
+  for (const Cell& cell : cells) {
+    if (std::isfinite(cell.value)) largest = std::max(largest, std::abs(cell.value));
+  }
+  return largest;
+}
+
+}  // namespace
 
 int64_t axis_extent(const Binding& entry, int axis) {
   int64_t count = 1;
@@ -171,6 +184,12 @@ GraphEvaluator::Field GraphEvaluator::sum_of_products(const Node& node) {
     values[at] =
         arithmetic_.sum_of_products(term, &a[a_starts[at]], a_steps, &b[b_starts[at]], b_steps);
   }
+  if (compute_dtype(call_.dtype) != DType::F32 || !may_take_winograd(variant_, entry_))
+    return values;
+  // Its transforms mix a window with its neighbours, so even padding and zeros bring errors.
+  const double mixed = arithmetic_.unit() * static_cast<double>(a_steps.size()) *
+                       largest_finite_magnitude(a) * largest_finite_magnitude(b);
+  for (Cell& cell : values) cell.error += std::isfinite(cell.value) ? mixed : 0;
   return values;
 }
 

@@ -28,6 +28,17 @@ std::vector<NodeId> routes_of(const Variant& variant) {
   return {conditions.begin(), conditions.end()};
 }
 
+bool may_take_winograd(const Variant& variant, const Binding& entry) {
+  for (const Program* program : {&variant.forward, &variant.vjp, &variant.jvp}) {
+    for (const Step& step : *program) {
+      for (const Kernel& form : step.forms) {
+        if (form.pattern == "winograd" && entry.evaluate(form.when).integer() != 0) return true;
+      }
+    }
+  }
+  return false;
+}
+
 int distance_to_route(const Variant& variant, const Binding& entry, NodeId route) {
   int distance = false_parts(variant, entry, route);
   for (const Requirement& requirement : variant.requirements)

@@ -13,4 +13,7 @@ std::vector<internal::NodeId> routes_of(const internal::Variant& variant);
 int distance_to_route(const internal::Variant& variant, const internal::Binding& entry,
                       internal::NodeId route);
 
+/// Whether some step of the call may run Winograd's algorithm.
+bool may_take_winograd(const internal::Variant& variant, const internal::Binding& entry);
+
 }  // namespace halograd::check
