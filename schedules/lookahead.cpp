@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schedules/prefetch.h"
+#include "schedules/stages.h"
 
 namespace halograd::internal {
 namespace {
@@ -72,11 +73,23 @@ Func define_output(Lowering& lowering, const std::vector<int>& group,
                    const std::vector<Prefetch>& prefetches, int width) {
   const AxisSet loops = lowering.kernel().loops_of(group[0]);
   Point point = Lowering::point(loops);
-  // The other outputs come first, so that they do not repeat the prefetches.
+  // Halide takes a guarded tail lane by lane if it prefetches, so a Func of its own does that.
+  const std::vector<Var> args = Lowering::vars(loops);
+  Point start = point;
+  start.at[0] = args[0] * width;
+  Func requests("requests");
+  requests(args) = with_prefetches(lowering, prefetches, start, width, 0);
+  std::vector<Expr> at = as_exprs(args);
+  at[0] /= width;
   for (const int buffer : group) lowering.value(lowering.kernel().values[buffer], point);
   Expr& first = point.memo[lowering.kernel().values[group[0]]];
-  first = with_prefetches(lowering, prefetches, point, width, first);
-  return lowering.define_output(group, Lowering::vars(loops), point);
+  using Halide::Internal::Call;
+  first = Call::make(first.type(), Call::return_second, {requests(at), first}, Call::PureIntrinsic);
+
+  Func output = lowering.define_output(group, args, point);
+  requests.compute_at(output, vector_loop());
+  for (const Var& arg : args) requests.bound_extent(arg, 1);
+  return output;
 }
 
 }  // namespace halograd::internal

@@ -23,10 +23,11 @@ std::vector<Prefetch> of_outputs(const KernelGraph& kernel, AxisSet loops,
                                  const std::map<int, Expr>& ahead);
 
 /// `value`, which is computed at `point` in vectors of `width`, and on the way the prefetches.
+/// Not for a loop with a guarded tail.
 Expr with_prefetches(const Lowering& lowering, const std::vector<Prefetch>& prefetches,
                      const Point& point, int width, Expr value);
 
-/// Lowering::define_output(), with prefetches.
+/// Lowering::define_output(), with prefetches. Its vector_loop() must take `width` lanes.
 Func define_output(Lowering& lowering, const std::vector<int>& group,
                    const std::vector<Prefetch>& prefetches, int width);
 
