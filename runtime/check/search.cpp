@@ -39,7 +39,7 @@ Style draw_style(const internal::Variant& variant, Random& random, bool large) {
   if (!routes.empty() && random.one_in(large ? 2 : 16)) {
     style.extents = Extents::Route;
     style.route = random.pick(routes);
-    style.effort = large ? random.real(1, 10) : 1 / random.real(0.25, 2);
+    style.effort = large ? std::pow(10, random.real(0, 2)) : 1 / random.real(0.25, 2);
   } else if (large || random.one_in(2000)) {
     style.extents = random.one_in(3) ? Extents::Large : Extents::Edges;
     if (style.extents == Extents::Edges) style.effort = std::pow(10, random.real(2, 3.5));

@@ -21,7 +21,7 @@ constexpr int64_t kLargeTensor = 70'000;
 /// The most points that a node of the graph may have.
 double work_limit(Extents extents) {
   if (extents == Extents::Edges) return 300;
-  if (extents == Extents::Route) return 1e5;
+  if (extents == Extents::Route) return 5e3;
   return extents == Extents::Large ? 1e6 : extents == Extents::Tails ? 3e4 : 5e3;
 }
 
@@ -237,7 +237,7 @@ class ShapeDrawer {
     for (int step = 0; found && step < kMostSteps; ++step) {
       // Some routes need more work than is allowed.
       const auto [unmet, excess] = found->distance;
-      if (unmet == 0 && excess <= work_limit_ * step / 50) return true;
+      if (unmet == 0 && excess <= 2e3 * step) return true;
       auto before = std::pair(free_, arguments_);
       take_step();
       std::optional<Geometry> next = geometry();
