@@ -6,7 +6,7 @@ namespace bench {
 namespace {
 
 template <class Function>
-Job forward_only(const Call& call, Function function) {
+Job forward_only(const Call& call, const Function& function) {
   return {.mode = "forward",
           .chain = {call},
           .run = [function] { return Tensors{function()}; },

@@ -23,12 +23,14 @@ double seconds_of(const Job& job, int runs) {
 double take_turn(const Job& job, double seconds) {
   int runs = 1;
   double warm_up = seconds_of(job, runs);
-  for (; warm_up < kShortestSample; warm_up = seconds_of(job, runs)) runs *= 2;
+  while (warm_up < kShortestSample) {
+    runs *= 2;
+    warm_up = seconds_of(job, runs);
+  }
   if (warm_up > 2 * seconds) return warm_up / runs;
   std::vector<double> samples;
-  for (double spent = 0; spent < seconds; spent += samples.back()) {
-    samples.push_back(seconds_of(job, runs));
-  }
+  double spent = 0;
+  while (spent < seconds) spent += samples.emplace_back(seconds_of(job, runs));
   std::ranges::sort(samples);
   return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2 / runs;
 }

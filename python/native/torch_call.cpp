@@ -271,6 +271,7 @@ class TorchCall {
 
   void compute() const {
     const nb::gil_scoped_release unlocked;
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): value() checks.
     call_op_into(*prepared_, request_.value(), outputs_);
   }
 

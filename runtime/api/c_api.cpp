@@ -311,7 +311,7 @@ hg_status hg_saved_for_vjp(const hg_op* op, const hg_argument* arguments, const 
     c.present(output_saved, output_count, "output_saved");
     const Arguments converted = c.arguments(arguments, argument_count);
     halograd::SlotFlags stop_gradients(stopped == nullptr ? 0 : argument_count);
-    for (size_t slot = 0; slot < stop_gradients.size(); ++slot)
+    for (size_t slot = 0; stopped != nullptr && slot < argument_count; ++slot)
       stop_gradients[slot].assign(converted[slot].tensors.size(), stopped[slot] != 0);
     const std::vector<std::string> saved = c.op.saved_for_vjp(converted, stop_gradients);
     const auto mark = [&](const std::vector<std::string>& names, size_t count, uint8_t* flags) {
