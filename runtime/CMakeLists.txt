@@ -62,6 +62,12 @@ add_library(halograd::core ALIAS halograd_core)
 target_include_directories(halograd_core PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(halograd_core PUBLIC halograd::headers PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(halograd_core PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2> -ffunction-sections -fdata-sections)
+# These run once for each kind of call, so their size counts for more than their speed.
+set_source_files_properties(
+  api/text.cpp core/binding.cpp core/binding_placement.cpp core/bound_call.cpp core/cpu_limits.cpp
+  core/pack_file.cpp core/registry.cpp core/symbolic.cpp tape/decompose.cpp tape/dimensions.cpp
+  tape/trace.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 set_source_files_properties(api/c_api.cpp PROPERTIES COMPILE_DEFINITIONS HALOGRAD_VERSION="${PROJECT_VERSION}")
 # Packs may stand after it on the link line.
 target_link_options(halograd_core INTERFACE LINKER:--undefined=hg_register_pack LINKER:--gc-sections)

@@ -95,7 +95,7 @@ TEST_CASE("bad calls cover each kind of fault") {
   const std::vector<BadCall> calls = bad_calls(sample);
   for (const char* fault :
        {"self left out", "self with too many dimensions", "target with too few dimensions",
-        "target with a mismatched extent", "target of the wrong dtype", "target with the index -1",
+        "target with an extent too long", "target of the wrong dtype", "target with the index -1",
         "reduction past its choices"}) {
     CAPTURE(fault);
     CHECK(std::ranges::any_of(calls,
