@@ -9,20 +9,24 @@ namespace {
 
 constexpr const char* kKnobs = "rows 1 6 1 2 4 6 8 12\nvectors 1 2 1 2 3 4\nunroll 1 1 1 2 4\n";
 
+Settings next_changes(Search& search) {
+  const auto point = search.propose();
+  return point ? search.changes(*point) : Settings{};
+}
+
 }  // namespace
 
 TEST_CASE("the search tries earlier results first") {
   Search search(kKnobs);
   search.start_from_defaults();
   search.start_from({{"rows", "12"}, {"vectors", "99"}, {"warps", "4"}});
-  CHECK(search.changes(search.propose().value()) == Settings{{"rows", "6"}, {"vectors", "2"}});
-  CHECK(search.changes(search.propose().value()) == Settings{{"rows", "12"}});
+  CHECK(next_changes(search) == Settings{{"rows", "6"}, {"vectors", "2"}});
+  CHECK(next_changes(search) == Settings{{"rows", "12"}});
 }
 
 TEST_CASE("every algorithm is tried before any size") {
   Search search(std::string(kKnobs) + "algorithm a a a b c\n");
-  for (const char* name : {"b", "c"})
-    CHECK(search.changes(search.propose().value()) == Settings{{"algorithm", name}});
+  for (const char* name : {"b", "c"}) CHECK(next_changes(search) == Settings{{"algorithm", name}});
 }
 
 TEST_CASE("the changes of runners-up are tried on top of the winner") {
