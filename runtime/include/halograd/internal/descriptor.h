@@ -155,6 +155,7 @@ struct Loop {
   auto fields() { return std::tie(axes, ordered); }
 };
 
+/// A device's kernels take any stride. There this only tells which is fast.
 enum class InnerStride : uint8_t {
   Any,
   Unit,
@@ -169,8 +170,9 @@ struct Buffer {
   std::vector<AxisSet> dims;  ///< For each dimension, the loops that it spans.
   InnerStride inner_stride = InnerStride::Any;
   bool written = false;
+  bool takes_16_bits = false;  ///< The f32 kernel converts f16 and bf16 itself.
 
-  auto fields() { return std::tie(slot, dims, inner_stride, written); }
+  auto fields() { return std::tie(slot, dims, inner_stride, written, takes_16_bits); }
 };
 
 /// The types that kernels compute in.

@@ -15,6 +15,9 @@ extern "C" {
 /* What a kernel needs of an x86 processor. All other architectures have only the baseline. */
 enum { HG_ISA_BASELINE, HG_ISA_AVX2, HG_ISA_AVX512, HG_ISA_COUNT };
 
+/* Where a pack's kernels run. */
+enum { HG_PACK_CPU, HG_PACK_CUDA, HG_PACK_OPENCL, HG_PACK_DEVICES };
+
 /* Takes pointers to its arguments. Returns 0, or one of Halide's error codes. */
 typedef int (*hg_kernel)(void** arguments);
 
@@ -27,13 +30,16 @@ typedef struct hg_op_file {
   const char* const* loop_nests; /* One for each kernel. */
 } hg_op_file;
 
-/* A loadable pack exports this as `hg_pack`. */
+/* A loadable pack exports this as `hg_pack`. A device's pack has the name and the ops of a CPU
+ * pack, but steps and forms of its own, and kernels only under HG_ISA_BASELINE. */
 typedef struct hg_pack_index {
   uint32_t format;
   const char* name;
   size_t file_count;
   const hg_op_file* const* files; /* Each points to HG_ISA_COUNT entries. */
   uint32_t is_library;            /* Its ops give way to those of the same name in other packs. */
+  uint32_t device;
+  const hg_kernel* const* copy_kernels; /* By instruction set. Only the library's device packs. */
 } hg_pack_index;
 
 /* The last bytes of a loadable pack. They are checked first, as a damaged library crashes dlopen.
@@ -50,12 +56,32 @@ __attribute__((visibility("default"))) void hg_register_pack(const hg_pack_index
 
 typedef int (*hg_task)(void* context, int index, uint8_t* closure);
 
+/* One grid of threads on a device. It is never empty. */
+typedef struct hg_launch {
+  const char* source; /* PTX or OpenCL C, ended by a zero. Its address stands for it. */
+  const char* name;
+  int blocks[3];
+  int threads[3];
+  int shared_bytes;
+  int argument_count;
+  void* const* arguments; /* Each points to its value. A buffer's value is a device address. */
+  const size_t* sizes;
+  /* In OpenCL a buffer is two parameters, a cl_mem and a long of bytes into it, and the shared
+   * memory is a last one. */
+  const uint8_t* is_buffer;
+} hg_launch;
+
+/* On a device, the `type` of a buffer of reals tells an f32 kernel how they are stored. */
+enum { HG_STORED_AS_COMPUTED, HG_STORED_F16, HG_STORED_BF16 };
+
 /* Every kernel's first argument. Halide's hooks forward to it, so packs hold no state. */
 typedef struct hg_kernel_context {
   void* (*allocate)(void* context, size_t bytes);
   void (*release)(void* memory);
   int (*parallel_for)(void* context, hg_task task, int first, int count, uint8_t* closure);
   int threads; /* That parallel_for spreads over. No result depends on it. */
+  /* On a device. `allocate` and `release` then deal in its memory, in the order of the launches. */
+  int (*launch)(void* context, const hg_launch* launch);
 } hg_kernel_context;
 
 #ifdef __cplusplus
