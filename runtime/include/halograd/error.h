@@ -14,6 +14,7 @@ enum class ErrorKind : uint8_t {
   Unsupported,  ///< A derivative that does not exist, or a size beyond a stated limit.
   OutOfMemory,
   Internal,
+  Device,  ///< A device's driver has failed.
 };
 
 /// Its message starts with the op and the argument, as in "mm: mat2: ...".

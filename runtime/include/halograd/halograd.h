@@ -23,14 +23,15 @@ typedef enum hg_status {
   HG_INDEX_OUT_OF_RANGE = 2,
   HG_UNSUPPORTED = 3,
   HG_OUT_OF_MEMORY = 4,
-  HG_INTERNAL_ERROR = 5
+  HG_INTERNAL_ERROR = 5,
+  HG_DEVICE_ERROR = 6
 } hg_status;
 
 /* The message of this thread's last failed call. */
 HG_EXPORT const char* hg_last_error(void);
 
 /* The codes and the three structs below are laid out as DLPack's, so a DLTensor* can be cast. */
-enum { HG_CPU = 1 };
+enum { HG_CPU = 1, HG_CUDA = 2 };
 enum { HG_INT = 0, HG_UINT = 1, HG_FLOAT = 2, HG_BFLOAT = 4, HG_BOOL = 6 };
 
 typedef struct hg_device {
@@ -183,6 +184,11 @@ HG_EXPORT hg_status hg_saved_for_vjp(const hg_op* op, const hg_argument* argumen
 HG_EXPORT hg_status hg_jvp(const hg_op* op, const hg_argument* arguments, const hg_slot* tangents,
                            size_t argument_count, const hg_slot* outputs,
                            const hg_slot* output_tangents, size_t output_count);
+
+/* Sends this thread's further work on a CUDA device to a CUstream. NULL is the default stream. */
+HG_EXPORT hg_status hg_set_stream(hg_device device, void* stream);
+/* Waits for all work on the device, and reports the first bad index that it has met. */
+HG_EXPORT hg_status hg_synchronize(hg_device device);
 
 HG_EXPORT int hg_thread_count(void);
 HG_EXPORT hg_status hg_set_thread_count(int count);

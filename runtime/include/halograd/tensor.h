@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "halograd/device.h"
 #include "halograd/dtype.h"
 #include "halograd/error.h"
 
@@ -23,15 +24,18 @@ class HG_API Tensor {
   /// No tensor: an optional argument that is left out.
   Tensor() = default;
 
-  static Tensor empty(const Sizes& shape, DType dtype = DType::F32);
+  static Tensor empty(const Sizes& shape, DType dtype = DType::F32, Device device = {});
   /// `strides` count elements.
-  static Tensor empty_strided(const Sizes& shape, const Sizes& strides, DType dtype = DType::F32);
-  static Tensor full(const Sizes& shape, double value, DType dtype = DType::F32);
-  static Tensor zeros(const Sizes& shape, DType dtype = DType::F32) {
-    return full(shape, 0, dtype);
+  static Tensor empty_strided(const Sizes& shape, const Sizes& strides, DType dtype = DType::F32,
+                              Device device = {});
+  static Tensor full(const Sizes& shape, double value, DType dtype = DType::F32,
+                     Device device = {});
+  static Tensor zeros(const Sizes& shape, DType dtype = DType::F32, Device device = {}) {
+    return full(shape, 0, dtype, device);
   }
   /// Views the caller's memory, which must outlive all uses. Empty `strides` mean row-major.
-  static Tensor borrow(void* data, const Sizes& shape, const Sizes& strides, DType dtype);
+  static Tensor borrow(void* data, const Sizes& shape, const Sizes& strides, DType dtype,
+                       Device device = {});
   /// Copies `values` in row-major order.
   template <class T>
   static Tensor from(const std::vector<T>& values, const Sizes& shape) {
@@ -42,6 +46,7 @@ class HG_API Tensor {
 
   [[nodiscard]] bool defined() const { return body_ != nullptr; }
   [[nodiscard]] DType dtype() const;
+  [[nodiscard]] Device device() const;
   [[nodiscard]] const Sizes& shape() const;
   [[nodiscard]] const Sizes& strides() const;
   [[nodiscard]] int rank() const { return static_cast<int>(shape().size()); }
@@ -49,8 +54,9 @@ class HG_API Tensor {
   [[nodiscard]] int64_t numel() const;
   [[nodiscard]] bool is_contiguous() const;
 
-  /// The first element. The tape cannot see writes through this pointer.
+  /// The first element, on the tensor's device. The tape cannot see writes through this pointer.
   [[nodiscard]] void* raw_data() const;
+  /// The same, for a tensor on the CPU.
   template <class T>
   [[nodiscard]] T* data() const {
     expect_dtype(dtype_of<T>());
@@ -59,7 +65,7 @@ class HG_API Tensor {
   /// The elements in row-major order, converted to T.
   template <class T>
   [[nodiscard]] std::vector<T> to_vector() const {
-    const Tensor dense = detach().to(dtype_of<T>()).contiguous();
+    const Tensor dense = detach().to(Device()).to(dtype_of<T>()).contiguous();
     return std::vector<T>(dense.data<T>(), dense.data<T>() + numel());
   }
   /// The only element.
@@ -76,9 +82,11 @@ class HG_API Tensor {
   [[nodiscard]] Tensor contiguous() const;
   /// This tensor if it has the dtype, and else a converted copy.
   [[nodiscard]] Tensor to(DType dtype) const;
+  /// This tensor if it is on the device, and else a dense copy there.
+  [[nodiscard]] Tensor to(Device device) const;
   /// A dense copy with the same order of dimensions in memory.
   [[nodiscard]] Tensor clone() const;
-  /// Overwrites this tensor, with broadcasting and conversion.
+  /// Overwrites this tensor, with broadcasting and conversion, from any device.
   void copy_from(const Tensor& source) const;
 
   /// A view of this tensor with respect to which grad() can differentiate.
