@@ -7,12 +7,14 @@ add_library(halograd_check STATIC
   derivatives.cpp
   expect.cpp
   finite_differences.cpp
+  forms.cpp
   graph_evaluator.cpp
   guard_pages.cpp
   inference.cpp
   isolation.cpp
   kernels.cpp
   odd_attributes.cpp
+  placement.cpp
   plain_reference.cpp
   reference.cpp
   refusals.cpp

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "runtime/check/guard_pages.h"
+#include "runtime/check/placement.h"
 #include "runtime/core/frame.h"
 #include "runtime/core/strided.h"
 
@@ -170,7 +171,7 @@ Cell stored_as(DType dtype, Cell cell) {
 }
 
 GuardedTensor::GuardedTensor(const Array& layout, int64_t margin) {
-  int64_t before = margin;
+  int64_t before = margin + layout.offset;
   const bool is_empty = element_count(layout.shape) == 0;
   int64_t after = margin + (is_empty ? 0 : 1);
   for (size_t dim = 0; dim < layout.shape.size() && !is_empty; ++dim) {
@@ -185,6 +186,16 @@ GuardedTensor::GuardedTensor(const Array& layout, int64_t margin) {
   memory_ = Tensor::empty({before + after}, layout.dtype);
   std::memset(memory_.raw_data(), kMarker, memory_.numel() * size);
   view_ = internal::view_of(memory_, layout.shape, layout.strides, before);
+  placed_memory_ = layout.on_cpu ? memory_ : memory_.to(checked_device());
+  placed_view_ = internal::view_of(placed_memory_, layout.shape, layout.strides, before);
+}
+
+void GuardedTensor::upload() const {
+  if (placed_memory_.device() != Device()) placed_memory_.copy_from(memory_);
+}
+
+void GuardedTensor::download() const {
+  if (placed_memory_.device() != Device()) memory_.copy_from(placed_memory_);
 }
 
 void GuardedTensor::write(const Array& values) const {
@@ -193,20 +204,27 @@ void GuardedTensor::write(const Array& values) const {
   for (size_t at = 0; at < offsets.size(); ++at) {
     store(values.dtype, data, offsets[at], values.cells[at].value);
   }
+  upload();
 }
 
 bool GuardedTensor::is_untouched() const {
+  download();
+  return holds_only_markers();
+}
+
+bool GuardedTensor::holds_only_markers() const {
   const auto* bytes = static_cast<const uint8_t*>(memory_.raw_data());
   return std::all_of(bytes, bytes + memory_.numel() * element_size(memory_.dtype()),
                      [](uint8_t byte) { return byte == kMarker; });
 }
 
 bool GuardedTensor::erase_and_check_guards() const {
+  download();
   const auto size = static_cast<int64_t>(element_size(view_.dtype()));
   for (const int64_t offset : offsets_of(view_.shape(), view_.strides())) {
     std::memset(&element<char>(view_.raw_data(), offset * size), kMarker, size);
   }
-  return is_untouched();
+  return holds_only_markers();
 }
 
 Tensor to_tensor(const Array& array) {
@@ -221,7 +239,8 @@ Array to_array(const Tensor& tensor) {
   Array array(tensor.dtype(), tensor.shape());
   array.strides = tensor.strides();
   const Sizes offsets = offsets_of(array.shape, array.strides);
-  void* data = tensor.raw_data();
+  const Tensor local = downloaded(tensor);
+  void* data = local.raw_data();
   for (size_t at = 0; at < offsets.size(); ++at) {
     array.cells[at].value = load(array.dtype, data, offsets[at]);
   }

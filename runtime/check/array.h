@@ -55,6 +55,8 @@ struct Array {
   Sizes shape;
   Sizes strides;            ///< Of the tensors that are made from it.
   std::vector<Cell> cells;  ///< In row-major order, whatever the strides.
+  int64_t offset = 0;       ///< Elements between those tensors and an aligned address.
+  bool on_cpu = false;      ///< They stay there, whichever device is checked.
 };
 
 using Arrays = std::vector<Array>;
@@ -73,21 +75,32 @@ double round_to(DType dtype, double value);
 /// The cell once it is stored as `dtype`. A real number keeps its value, and its error grows.
 Cell stored_as(DType dtype, Cell cell);
 
+/// More than any vector's width.
+inline constexpr int64_t kGuardElements = 80;
+
 /// A tensor amid memory that holds a marker, which reads as NaN in the floating dtypes.
 class GuardedTensor {
  public:
   /// With the array's shape and strides. Its elements hold the marker too.
   GuardedTensor(const Array& layout, int64_t margin);
 
-  [[nodiscard]] const Tensor& tensor() const { return view_; }
+  /// On the device that is checked.
+  [[nodiscard]] const Tensor& tensor() const { return placed_view_; }
   void write(const Array& values) const;
   [[nodiscard]] bool is_untouched() const;
   /// Whether all but the tensor's own elements is untouched. Overwrites those.
   [[nodiscard]] bool erase_and_check_guards() const;
 
  private:
+  void upload() const;
+  void download() const;
+  [[nodiscard]] bool holds_only_markers() const;
+
   Tensor memory_;
   Tensor view_;
+  // On the CPU, the same two.
+  Tensor placed_memory_;
+  Tensor placed_view_;
 };
 
 /// These keep what is undefined so.

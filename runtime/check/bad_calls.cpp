@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/check/placement.h"
 #include "runtime/check/reference.h"
 #include "runtime/core/strided.h"
 
@@ -26,6 +27,7 @@ class Spoiler {
       spoil_extents(*slot);
       spoil_indices(*slot);
       spoil_list();
+      spoil_device(*slot);
     }
     return std::move(calls_);
   }
@@ -164,9 +166,21 @@ class Spoiler {
         argument.tensors[0].strides = row_major_strides(tensor().shape);
         argument.tensors[0].cells.back().value = index;
         add("with the index " + Sym(index).text(), argument);
+        calls_.back().is_reported_later = checks_a_device();
         if (Reference().indices_are_in_range(op_, calls_.back().arguments)) calls_.pop_back();
       }
     }
+  }
+
+  void spoil_device(const Slot& slot) {
+    const auto has_elements = [&](const Slot* other) {
+      return sample_.arguments[other->parameter].tensors[0].cells.size() > 1;
+    };
+    if (!checks_a_device() || !has_elements(&slot) || std::ranges::none_of(peers(slot), has_elements))
+      return;
+    ArgumentOf<Array> argument = own();
+    argument.tensors[0].on_cpu = true;
+    add("on the CPU", argument);
   }
 
   void spoil_list() {

@@ -8,6 +8,7 @@ namespace halograd::check {
 struct BadCall {
   std::string fault;
   ArrayArguments arguments;
+  bool is_reported_later = false;  ///< A device finds the fault, and its kernels run even so.
 };
 
 /// Each differs from the sample by one fault.

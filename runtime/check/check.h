@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "halograd/device.h"
 #include "halograd/dtype.h"
 #include "runtime/core/registry.h"
 
@@ -12,16 +13,26 @@ namespace halograd::check {
 
 inline constexpr uint64_t kDefaultSeed = 1;
 
-/// Of one check in one dtype.
+struct CheckOptions {
+  uint64_t seed = kDefaultSeed;
+  Device device;
+  std::vector<std::string> checks;  ///< Of check_names(). All if empty.
+  std::vector<DType> dtypes;        ///< All if empty.
+  bool small = false;               ///< Fewer and smaller samples, for a device that is simulated.
+  std::string command = "halograd check";  ///< Starts the line that repeats a failure.
+};
+
+/// Of one check in one dtype. It passed if both texts are empty.
 struct Outcome {
   std::string check;
   DType dtype = DType::F32;
-  /// What went wrong, for which arguments, and the command that repeats it. Empty if it passed.
+  /// What went wrong, for which arguments, and the command that repeats it.
   std::string failure;
+  /// What could not be run, if nothing went wrong.
+  std::string skipped;
 };
 
-/// `command` starts the line that repeats a failure.
-std::vector<Outcome> check_op(const internal::LoadedOp& op, uint64_t seed = kDefaultSeed,
-                              const std::string& command = "halograd check");
+std::vector<std::string> check_names(Device device);
+std::vector<Outcome> check_op(const internal::LoadedOp& op, const CheckOptions& options = {});
 
 }  // namespace halograd::check

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "runtime/check/expect.h"
+#include "runtime/check/placement.h"
 #include "runtime/check/properties.h"
 #include "runtime/check/reference.h"
 #include "runtime/core/strided.h"
@@ -10,9 +11,6 @@ namespace halograd::check {
 namespace {
 
 using internal::Role;
-
-/// More than any vector's width.
-constexpr int64_t kGuardElements = 80;
 
 void check_derivatives(Sample& sample, const Tensors& outputs) {
   const Op& op = sample.op;
@@ -96,8 +94,10 @@ bool works_in_place(Sample& sample) {
       const Tensor& shared = arguments[parameter].tensors[0];
       if (!(same || holds) || internal::repeats_elements(shared)) continue;
       Tensors outputs;
-      for (const Array& output : expected)
-        outputs.push_back(output.defined ? Tensor::empty(output.shape, output.dtype) : Tensor());
+      for (const Array& output : expected) {
+        outputs.push_back(
+            output.defined ? Tensor::empty(output.shape, output.dtype, checked_device()) : Tensor());
+      }
       const Sizes& shape = expected[aliased].shape;
       outputs[aliased] =
           same ? shared : internal::view_of(shared, shape, internal::row_major_strides(shape));

@@ -10,6 +10,7 @@ namespace {
 
 Tensor in_f64(Array array) {
   if (is_floating(array.dtype)) array.dtype = DType::F64;
+  array.on_cpu = true;
   array.strides = internal::row_major_strides(array.shape);
   return to_tensor(array);
 }

@@ -34,6 +34,7 @@ Verdict try_odd_attribute(Sample& sample, const std::function<void()>& before_ca
 
 // reproducibility.cpp
 bool is_same_on_any_threads(Sample& sample);
+bool is_same_each_time(Sample& sample);
 
 // refusals.cpp
 bool refuses_bad_arguments(Sample& sample);

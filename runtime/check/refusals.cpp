@@ -4,6 +4,7 @@
 #include "halograd/autograd.h"
 #include "runtime/check/bad_calls.h"
 #include "runtime/check/expect.h"
+#include "runtime/check/placement.h"
 #include "runtime/check/properties.h"
 
 namespace halograd::check {
@@ -47,6 +48,22 @@ void expect_no_effect(const Sample& sample, const std::string& what, const Array
   }
 }
 
+/// The next synchronize() must fail, and the call may write its outputs but nothing beside them.
+void expect_report(const Sample& sample, const std::string& what, const ArrayArguments& bad,
+                   const Arrays& layouts) {
+  std::vector<GuardedTensor> guarded;
+  Tensors outputs;
+  for (const Array& layout : layouts) {
+    outputs.push_back(layout.defined ? guarded.emplace_back(layout, kGuardElements).tensor()
+                                     : Tensor());
+  }
+  sample.op.call_into(to_tensors(bad), outputs);
+  expect_refusal(sample.op, what, [] { synchronize(checked_device()); });
+  for (const GuardedTensor& output : guarded) {
+    if (!output.erase_and_check_guards()) throw Failure(what + " writes outside an output");
+  }
+}
+
 /// A sample's real results, beside which calls with one fault are tried.
 class Refusals {
  public:
@@ -58,6 +75,8 @@ class Refusals {
 
   void try_forward(const BadCall& call) const {
     const std::string what = "a call with " + call.fault;
+    if (call.is_reported_later)
+      return expect_report(sample_, what, call.arguments, to_arrays(outputs_));
     expect_refusal(op_, what, [&] { op_(to_tensors(call.arguments)); });
     expect_no_effect(sample_, what, call.arguments, to_arrays(outputs_));
   }
@@ -68,6 +87,7 @@ class Refusals {
     expect_refusal(op_, "the VJP with " + call.fault, [&] {
       (void)op_.vjp(to_tensors(call.arguments), as_slots(outputs_),
                     as_slots(to_tensors(cotangents_)));
+      if (call.is_reported_later) synchronize(checked_device());
     });
   }
 
@@ -113,7 +133,7 @@ class Refusals {
   Arrays cotangents_;
 };
 
-Tensor ones_like(const Tensor& tensor) { return Tensor::full(tensor.shape(), 1, tensor.dtype()); }
+Tensor ones_like(const Tensor& tensor) { return Tensor::full(tensor.shape(), 1, tensor.dtype(), tensor.device()); }
 
 void check_disclaimed_dtypes(const Sample& sample) {
   const std::vector<DType> taken = sample.op.dtypes();

@@ -22,8 +22,18 @@ class ScopedThreadCount {
 
 using Results = std::vector<std::pair<std::string, Tensor>>;
 
-Results run_all(const Sample& sample, const Slots& cotangents, const Slots& tangents, int threads) {
-  const ScopedThreadCount count(threads);
+struct Seeds {
+  explicit Seeds(Sample& sample) {
+    if (!sample.is_differentiable()) return;
+    cotangents = as_slots(to_tensors(sample.draw_cotangents()));
+    tangents = to_tensors(sample.draw_tangents());
+  }
+
+  Slots cotangents;
+  Slots tangents;
+};
+
+Results run_all(const Sample& sample, const Seeds& seeds) {
   Results results;
   const auto keep = [&](const std::string& what, const std::vector<std::string>& names,
                         const Slots& slots) {
@@ -43,8 +53,8 @@ Results run_all(const Sample& sample, const Slots& cotangents, const Slots& tang
   }
   keep("the state ", op.argument_names(), states);
   if (!sample.is_differentiable()) return results;
-  keep("the gradient of ", op.argument_names(), op.vjp(arguments, outputs, cotangents));
-  keep("the tangent of ", op.output_names(), op.jvp(arguments, outputs, tangents));
+  keep("the gradient of ", op.argument_names(), op.vjp(arguments, outputs, seeds.cotangents));
+  keep("the tangent of ", op.output_names(), op.jvp(arguments, outputs, seeds.tangents));
   return results;
 }
 
@@ -53,22 +63,33 @@ bool same_bits(const Tensor& a, const Tensor& b) {
   return std::ranges::equal(to_array(a).cells, to_array(b).cells, {}, bits, bits);
 }
 
+void expect_same_bits(const Results& found, const Results& expected, const std::string& when) {
+  for (size_t at = 0; at < expected.size(); ++at) {
+    if (!same_bits(found.at(at).second, expected[at].second))
+      throw Failure(expected[at].first + " has other bits " + when);
+  }
+}
+
 }  // namespace
 
 bool is_same_on_any_threads(Sample& sample) {
-  const bool differentiable = sample.is_differentiable();
-  const Slots cotangents =
-      as_slots(to_tensors(differentiable ? sample.draw_cotangents() : Arrays()));
-  const Slots tangents = to_tensors(differentiable ? sample.draw_tangents() : ArraySlots());
-  const Results expected = run_all(sample, cotangents, tangents, 1);
+  const Seeds seeds(sample);
+  const auto run_on = [&](int threads) {
+    const ScopedThreadCount count(threads);
+    return run_all(sample, seeds);
+  };
+  const Results expected = run_on(1);
   for (const int threads : {2, static_cast<int>(sample.random.between(3, 12))}) {
-    const Results found = run_all(sample, cotangents, tangents, threads);
-    for (size_t at = 0; at < expected.size(); ++at) {
-      if (same_bits(found.at(at).second, expected[at].second)) continue;
-      throw Failure(expected[at].first + " has other bits on " + std::to_string(threads) +
-                    " threads than on one");
-    }
+    expect_same_bits(run_on(threads), expected,
+                     "on " + std::to_string(threads) + " threads than on one");
   }
+  return true;
+}
+
+bool is_same_each_time(Sample& sample) {
+  const Seeds seeds(sample);
+  const Results expected = run_all(sample, seeds);
+  expect_same_bits(run_all(sample, seeds), expected, "the second time");
   return true;
 }
 

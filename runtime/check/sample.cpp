@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "runtime/check/placement.h"
 #include "runtime/check/reference.h"
 #include "runtime/core/errors.h"
 #include "runtime/core/execute.h"
@@ -62,8 +63,11 @@ bool Sample::is_differentiable() const {
 }
 
 bool Sample::try_draw(DType dtype, Extents extents, double effort) {
+  // A route's condition is a node of the descriptor that has the route.
+  const LoadedOp& drawn = extents == Extents::Route ? checked_twin(op.loaded()) : op.loaded();
   std::optional<SpecArguments> specs =
-      draw_shapes(op.loaded(), variant, extents, effort, random, style_.route);
+      draw_shapes(drawn, drawn.variants[&variant - op.loaded().variants.data()], extents, effort,
+                  random, style_.route);
   if (!specs) return false;
   choose_dtypes(*specs, dtype);
   const BoundCall call(op.loaded(), *specs);
@@ -75,6 +79,7 @@ bool Sample::try_draw(DType dtype, Extents extents, double effort) {
       Array& array = argument.tensors[entry];
       if (slot == nullptr) {
         array.cells[0].value = round_to(array.dtype, argument.numbers[entry].real());
+        array.on_cpu = true;
         continue;
       }
       if (!fill_input(array, *slot, call.entries[std::min(entry, call.entries.size() - 1)]))
@@ -197,6 +202,7 @@ Sizes Sample::draw_strides(const Sizes& shape) {
 }
 
 void Sample::lay_out(Array& array, bool may_repeat) {
+  if (style_.unaligned && random.one_in(2)) array.offset = random.between(1, 7);
   if (!style_.strided) return;
   array.strides = draw_strides(array.shape);
   if (!may_repeat || array.shape.empty() || !random.one_in(5)) return;
@@ -243,6 +249,7 @@ std::string describe(const LoadedOp& op, const ArrayArguments& arguments) {
       text += name + array.spec().text();
       if (array.strides != row_major_strides(array.shape))
         text += " strides " + shape_text(array.strides);
+      if (array.offset != 0) text += " offset " + std::to_string(array.offset);
     }
     if (argument.dtype) {
       text += name + dtype_name(*argument.dtype);

@@ -17,8 +17,9 @@ struct Style {
   Values values = Values::Spread;
   bool strided = false;
   bool mixed_dtypes = false;
+  bool unaligned = false;
   double effort = 1;  ///< Multiplies the work that the reference may have to do.
-  internal::NodeId route = internal::kNone;  ///< For Extents::Route: one of routes_of().
+  internal::NodeId route = internal::kNone;  ///< For Extents::Route: one of the twin's routes.
 };
 
 class Sample {

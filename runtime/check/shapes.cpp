@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime/check/graph_evaluator.h"
+#include "runtime/check/placement.h"
 #include "runtime/check/routes.h"
 #include "runtime/core/execute.h"
 #include "runtime/core/frame.h"
@@ -20,7 +21,7 @@ constexpr int64_t kLargeTensor = 70'000;
 
 /// The most points that a node of the graph may have.
 double work_limit(Extents extents) {
-  if (extents == Extents::Edges) return 300;
+  if (extents == Extents::Edges || extents == Extents::Vectors) return 300;
   if (extents == Extents::Route) return 5e3;
   return extents == Extents::Large ? 1e6 : extents == Extents::Tails ? 3e4 : 5e3;
 }
@@ -199,19 +200,23 @@ class ShapeDrawer {
     }
     if (extents_ == Extents::Large) grow(extents);
     if (extents_ == Extents::Route) return walk_to_route() && move_to_edges(free_extents());
-    return extents_ != Extents::Edges || move_to_edges(extents);
+    return (extents_ != Extents::Edges && extents_ != Extents::Vectors) || move_to_edges(extents);
   }
 
   /// A power of two times 1, 3, 5 or 7, or one beside it, up to about `most`.
   int64_t edge_extent(double most) {
     const auto factor = random_.pick<int64_t>({1, 1, 1, 3, 3, 5, 7});
     const auto doublings = static_cast<int64_t>(std::log2(most / static_cast<double>(factor)));
+    if (extents_ == Extents::Vectors)
+      return factor << random_.between(3, std::max<int64_t>(doublings, 3));
     return (factor << random_.between(1, std::max<int64_t>(doublings, 1))) + random_.between(-1, 1);
   }
 
   /// Draws one extent or attribute anew.
   void take_step() {
-    const int64_t size = random_.one_in(3)   ? edge_extent(48)
+    // A device's routes may ask for sums that are long enough for many blocks.
+    const double longest = checks_a_device() && random_.one_in(2) ? 1 << 17 : 48;
+    const int64_t size = random_.one_in(3)   ? edge_extent(longest)
                          : random_.one_in(2) ? small_extent()
                                              : 1;
     const auto index = static_cast<int>(random_.below(arguments_.size()));

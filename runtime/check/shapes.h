@@ -14,6 +14,7 @@ enum class Extents : uint8_t {
   Empty,  ///< One extent is 0.
   Tails,  ///< Just past a multiple of the vector widths.
   Edges,  ///< Next to multiples of vectors, tiles and blocks, as far as the effort allows.
+  Vectors,  ///< Like Edges, but right on multiples of a device's vectors.
   Large,  ///< Enough elements for several tasks.
   Route,  ///< Like Edges, where the condition of a route holds.
 };

@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "halograd/runtime.h"
+#include "runtime/device/devices.h"
 #include "runtime/tuner/call_data.h"
 #include "runtime/tuner/timing.h"
 
@@ -25,22 +26,23 @@ std::string summary(const std::vector<double>& samples) {
   return text.str();
 }
 
-void time_call(const tuner::CallSpec& call, double seconds, std::ostream& out) {
+void time_call(const tuner::CallSpec& call, Device device, double seconds, std::ostream& out) {
   constexpr size_t kFewestSamples = 3;
   out << call.text << '\n' << std::flush;
-  const tuner::CallData data(call);
+  const tuner::CallData data(call, device);
   const auto forward = [&] { data.run(call.op, Pass::Forward); };
   const auto both = [&] {
     forward();
     if (data.has_backward()) data.run(call.op, Pass::Backward);
   };
   both();
+  synchronize(device);
   std::vector<double> forward_times;
   std::vector<double> both_times;
   for (const tuner::Stopwatch watch;
        forward_times.size() < kFewestSamples || watch.seconds() < seconds;) {
-    forward_times.push_back(tuner::seconds_of(forward));
-    if (data.has_backward()) both_times.push_back(tuner::seconds_of(both));
+    forward_times.push_back(tuner::seconds_of(device, forward));
+    if (data.has_backward()) both_times.push_back(tuner::seconds_of(device, both));
   }
   out << "  forward            " << summary(forward_times) << '\n';
   if (data.has_backward()) out << "  forward + backward " << summary(both_times) << '\n';
@@ -50,14 +52,20 @@ void time_call(const tuner::CallSpec& call, double seconds, std::ostream& out) {
 
 void bench(Words words, std::ostream& out) {
   const uint64_t seconds = take_number(words, "--seconds", 1);
+  const Device device = take_device(words);
   const Words files = take_option(words, "--shapes");
   std::vector<tuner::CallSpec> calls = tuner::parse_calls(words);
   for (const std::string& file : files)
     std::ranges::move(tuner::read_calls(file), std::back_inserter(calls));
   if (calls.empty())
     refuse("bench needs a call, as in: halograd bench mm 'self=f32[512,512]' 'mat2=f32[512,512]'");
-  for (const tuner::CallSpec& call : calls) time_call(call, static_cast<double>(seconds), out);
-  out << "threads: " << thread_count() << '\n';
+  for (const tuner::CallSpec& call : calls)
+    time_call(call, device, static_cast<double>(seconds), out);
+  if (device == Device()) {
+    out << "threads: " << thread_count() << '\n';
+  } else {
+    out << "device: " << internal::device_description(device) << '\n';
+  }
 }
 
 }  // namespace halograd::cli

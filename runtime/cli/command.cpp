@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <iomanip>
+#include <set>
 #include <utility>
 
 #include "runtime/api/text.h"
@@ -12,6 +13,9 @@
 #include "runtime/cli/bench.h"
 #include "runtime/cli/explain.h"
 #include "runtime/core/errors.h"
+#include "runtime/device/devices.h"
+#include "runtime/tuner/call_spec.h"
+#include "runtime/tuner/text_file.h"
 #include "runtime/tuner/tune.h"
 
 namespace halograd::cli {
@@ -110,36 +114,79 @@ std::string command_with_packs(const std::string& verb, const Context& context) 
   return command;
 }
 
-void require_cpu(const std::string& device) {
-  if (device == "cpu") return;
-  if (device == "cuda" || device == "opencl")
-    refuse("this build has no " + device + " kernels; the only device is cpu");
-  refuse("there is no device named '" + device + "'; the only device is cpu");
+DType dtype_named(const std::string& name) {
+  Words names;
+  for (const DType dtype : kAllDTypes) {
+    if (name == names.emplace_back(dtype_name(dtype))) return dtype;
+  }
+  refuse("--dtype takes one of " + internal::comma_separated(names) + ", not '" + name + "'");
+}
+
+check::CheckOptions take_check_options(Words& words, const Context& context) {
+  check::CheckOptions options{.seed = take_number(words, "--seed", check::kDefaultSeed),
+                              .device = take_device(words),
+                              .checks = take_option(words, "--only"),
+                              .small = std::erase(words, "--small") > 0,
+                              .command = command_with_packs("check", context)};
+  for (const std::string& name : take_option(words, "--dtype"))
+    options.dtypes.push_back(dtype_named(name));
+  const Words known = check::check_names(options.device);
+  for (const std::string& name : options.checks) {
+    if (std::ranges::count(known, name) != 0) continue;
+    refuse("there is no check named '" + name + "' on " + options.device.name() + ", only " +
+           internal::bracketed(known, shell_word, " "));
+  }
+  return options;
+}
+
+struct Tally {
+  void add(const check::Outcome& outcome) {
+    ++(!outcome.failure.empty() ? failed : !outcome.skipped.empty() ? skipped : passed);
+  }
+
+  size_t passed = 0;
+  size_t failed = 0;
+  size_t skipped = 0;
+};
+
+void print_outcomes(const Op& op, const std::vector<check::Outcome>& outcomes, std::ostream& out) {
+  Tally own;
+  for (const check::Outcome& outcome : outcomes) own.add(outcome);
+  out << own.passed << " of " << outcomes.size() << " checks hold";
+  if (own.skipped > 0) out << ", " << own.skipped << " skipped";
+  out << '\n';
+  std::set<std::string> reasons;
+  for (const check::Outcome& outcome : outcomes) {
+    out << outcome.failure;
+    if (outcome.skipped.empty() || !reasons.insert(outcome.skipped).second) continue;
+    out << "SKIPPED " << op.name() << ", " << outcome.check << ", " << dtype_name(outcome.dtype)
+        << ": " << outcome.skipped << '\n';
+  }
 }
 
 int run_checks(const Words& words, const Context& context) {
   Words names = words;
-  const uint64_t seed = take_number(names, "--seed", check::kDefaultSeed);
-  for (const std::string& device : take_option(names, "--device")) require_cpu(device);
-  const std::vector<Op> ops = named_ops("check", names, {"--seed", "--device", "--pack"}, context);
-  const std::string command = command_with_packs("check", context);
+  const check::CheckOptions options = take_check_options(names, context);
+  const Words known{"--seed", "--device", "--only", "--dtype", "--small", "--pack"};
+  const std::vector<Op> ops = named_ops("check", names, known, context);
+  // A missing pack or driver is one error, and not a failure of every check.
+  for (const Op& op : ops) tuner::on_device(op, options.device);
+  if (!internal::is_cpu(options.device)) {
+    const std::string description = internal::device_description(options.device);
+    context.out << options.device.name() << " is " << description << '\n';
+  }
 
-  size_t total = 0;
-  size_t total_failed = 0;
+  Tally total;
   for (const Op& op : ops) {
     // The name goes out first, so that a kernel that crashes is known.
     context.out << op.name() << ": " << std::flush;
-    const std::vector<check::Outcome> outcomes = check::check_op(op.loaded(), seed, command);
-    const size_t failed =
-        std::count_if(outcomes.begin(), outcomes.end(),
-                      [](const check::Outcome& outcome) { return !outcome.failure.empty(); });
-    context.out << outcomes.size() - failed << " of " << outcomes.size() << " checks hold\n";
-    for (const check::Outcome& outcome : outcomes) context.out << outcome.failure;
-    total += outcomes.size();
-    total_failed += failed;
+    const std::vector<check::Outcome> outcomes = check::check_op(op.loaded(), options);
+    print_outcomes(op, outcomes, context.out);
+    for (const check::Outcome& outcome : outcomes) total.add(outcome);
   }
-  context.out << total - total_failed << " passed, " << total_failed << " failed\n";
-  return total_failed == 0 ? kSuccess : kChecksFailed;
+  if (total.skipped > 0) context.out << total.skipped << " skipped\n";
+  context.out << total.passed << " passed, " << total.failed << " failed\n";
+  return total.failed == 0 ? kSuccess : kChecksFailed;
 }
 
 int run_search(const Words& words, const Context& context) {
@@ -159,8 +206,10 @@ int run_search(const Words& words, const Context& context) {
 }
 
 int explain(const Words& words, const Context& context) {
-  if (words.size() != 1) refuse("explain takes one op, as in: halograd explain relu");
-  context.out << explanation(internal::find_op(words[0]));
+  Words names = words;
+  const Device device = take_device(names);
+  if (names.size() != 1) refuse("explain takes one op, as in: halograd explain relu");
+  context.out << explanation(tuner::on_device(Op::find(names[0]), device).loaded());
   return kSuccess;
 }
 
@@ -193,11 +242,14 @@ constexpr std::array kVerbs = {
          "Arguments that do not affect the shapes may be left out.\n"
          "Constraints on the names go to standard error. For example:\n"
          "  halograd shape sum 'self=bf16[N,C,7]' dim=1 keepdim=true\n\n"},
-    Verb{"check", run_checks, "check [OP...] [--seed N] [--device cpu]",
+    Verb{"check", run_checks, "check [OP...] [--seed N] [--device D]",
          "Test ops against their definitions",
          "Checks all ops unless some are named, and exits with 1 if a check fails.\n"
          "  --seed N      Draw other samples (default 1)\n"
-         "  --device cpu  Where the kernels run\n"},
+         "  --device D    Where the kernels run: cpu (the default), cuda, opencl, or such as cuda:1\n"
+         "  --only CHECK  Run only this check; may be repeated\n"
+         "  --dtype T     Run only in this dtype; may be repeated\n"
+         "  --small       Draw fewer and smaller samples, for a device that is simulated\n"},
     Verb{"search", run_search, "search [OP...] [--calls N] [--minutes M]",
          "Search for faults with random calls",
          "Calls all ops unless some are named, and exits with 1 if a call fails.\n"
@@ -207,20 +259,23 @@ constexpr std::array kVerbs = {
          "  --round N     Skip the first N samples of each op\n"
          "  --large       Draw only sizes that span several blocks and tasks\n"},
     Verb{"explain", explain, "explain OP", "Show an op's formulas, saved tensors and loop nests",
-         "Each variant has its forward, VJP and JVP, its composite rules, and its kernels.\n"},
+         "Each variant has its forward, VJP and JVP, its composite rules, and its kernels.\n"
+         "  --device D    Show the kernels of cuda or opencl. It needs their pack, but no driver\n"},
     Verb{"bench", run_bench, "bench OP NAME=VALUE...", "Time an op at your shapes",
          "The arguments are those of shape, with numbers for extents. A tensor may end in\n"
          ":channels_last or in its strides, and several calls may follow each other. For example:\n"
          "  halograd bench mm 'self=f32[64,512]' 'mat2=f32[512,256]:1,512'\n\n"
          "  --forward     After a call: leave out its backward pass\n"
          "  --shapes FILE Take calls from a file, one a line\n"
-         "  --seconds N   Time each call for N seconds (default 1)\n"},
+         "  --seconds N   Time each call for N seconds (default 1)\n"
+         "  --device D    Where the kernels run: cpu (the default), cuda or opencl\n"},
     Verb{"tune", run_tune, "tune OP NAME=VALUE... [--seconds N]", "Search for faster schedules",
          "Takes calls as bench does, and writes what it finds to a tuning table for the next "
          "build.\n"
          "  --calls N     After a call: its weight among the others\n"
          "  --shapes FILE Take calls from a file, such as accelerate()'s stats write\n"
          "  --seconds N   The whole budget (default 60)\n"
+         "  --device D    Tune the kernels of cuda or opencl, on that device\n"
          "  --table FILE  The table to write (default: the last of the pack's TUNING)\n"
          "  --any-op      Write rows for all ops with the patterns of these\n"
          "  --any-shape   Write rows for all shapes, not only for the classes of these\n"

@@ -45,4 +45,10 @@ uint64_t take_number(Words& words, const std::string& name, uint64_t number) {
   return number;
 }
 
+Device take_device(Words& words) {
+  Device device;
+  for (const std::string& name : take_option(words, "--device")) device = Device::parse(name);
+  return device;
+}
+
 }  // namespace halograd::cli

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "halograd/device.h"
+
 namespace halograd::cli {
 
 using Words = std::vector<std::string>;
@@ -21,5 +23,7 @@ uint64_t whole_number(const std::string& name, const std::string& text);
 Words take_option(Words& words, const std::string& name);
 /// Gives `number` if the option is absent.
 uint64_t take_number(Words& words, const std::string& name, uint64_t number);
+/// That of --device, or else the CPU.
+Device take_device(Words& words);
 
 }  // namespace halograd::cli

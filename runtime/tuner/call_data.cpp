@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/core/execute.h"
+#include "runtime/core/strided.h"
 
 namespace halograd::tuner {
 namespace {
@@ -23,7 +24,7 @@ double tolerance_of(DType dtype) {
 
 }  // namespace
 
-CallData::CallData(const CallSpec& spec, uint64_t seed) : random_(seed) {
+CallData::CallData(const CallSpec& spec, Device device, uint64_t seed) : random_(seed) {
   const internal::BoundCall call(spec.op.loaded(), spec.arguments);
   tolerance_ = tolerance_of(call.dtype);
   arguments_ = internal::map_tensors<Tensor>(spec.arguments, [](const auto&) { return Tensor(); });
@@ -46,7 +47,8 @@ CallData::CallData(const CallSpec& spec, uint64_t seed) : random_(seed) {
                1;
       }
       arguments_[index].tensors[entry] =
-          draw(wanted.dtype, shape, spec.strides[index][entry], low, high);
+          draw(wanted.dtype, shape, spec.strides[index][entry], low, high,
+               found == internal::kNone ? Device() : device);
       arguments_[index].numbers.clear();
     }
   }
@@ -60,12 +62,12 @@ CallData::CallData(const CallSpec& spec, uint64_t seed) : random_(seed) {
                            call.variant->slots[call.output_slots[index]].differentiable;
     if (has_backward() || !takes_one) continue;
     cotangents_.resize(call.outputs.size());
-    cotangents_[index] = {draw(output.dtype(), output.shape(), output.strides(), -1, 1)};
+    cotangents_[index] = {draw(output.dtype(), output.shape(), output.strides(), -1, 1, device)};
   }
 }
 
 Tensor CallData::draw(DType dtype, const Sizes& shape, const Sizes& strides, double low,
-                      double high) {
+                      double high, Device device) {
   int64_t count = 1;
   for (size_t dim = 0; dim < shape.size(); ++dim)
     count += std::max<int64_t>(shape[dim] - 1, 0) * strides[dim];
@@ -86,8 +88,7 @@ Tensor CallData::draw(DType dtype, const Sizes& shape, const Sizes& strides, dou
     std::generate_n(values.data<float>(), count,
                     [&] { return static_cast<float>(low + next() * (high - low)); });
   }
-  memory_.push_back(values.to(dtype));
-  return Tensor::borrow(memory_.back().raw_data(), shape, strides, dtype);
+  return internal::view_of(values.to(dtype).to(device), shape, strides);
 }
 
 void CallData::run(const Op& op, Pass pass) const {
@@ -112,7 +113,7 @@ Tensors CallData::results(const Op& op, Pass pass) const {
     for (const Tensor& tensor : slot) {
       if (!tensor.defined()) continue;
       const bool is_narrow = is_floating(tensor.dtype()) && tensor.dtype() != DType::F64;
-      dense.push_back(tensor.to(is_narrow ? DType::F32 : DType::F64).contiguous());
+      dense.push_back(tensor.to(Device()).to(is_narrow ? DType::F32 : DType::F64).contiguous());
     }
   }
   return dense;

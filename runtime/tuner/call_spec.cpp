@@ -138,6 +138,10 @@ CallSpec CallSpec::resized(const std::function<int64_t(int64_t)>& resize) const 
   return other;
 }
 
+Op on_device(const Op& op, Device device) {
+  return device == Device() ? op : Op(internal::twin_of(op.loaded(), device.kind));
+}
+
 std::vector<CallSpec> parse_calls(const Words& words) {
   std::vector<Words> calls;
   for (size_t at = 0; at < words.size(); ++at) {

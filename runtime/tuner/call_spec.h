@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "halograd/device.h"
 #include "halograd/op.h"
 
 namespace halograd::tuner {
@@ -19,6 +20,9 @@ struct CallSpec {
   /// With `resize` applied to all but the short extents, and to attributes that repeat those.
   [[nodiscard]] CallSpec resized(const std::function<int64_t(int64_t)>& resize) const;
 };
+
+/// The op with the device's steps and kernels. It loads their pack, but no driver.
+Op on_device(const Op& op, Device device);
 
 /// Each call reads: OP NAME=VALUE... [--calls N] [--forward]. Refuses one that the op would refuse.
 std::vector<CallSpec> parse_calls(const std::vector<std::string>& words);

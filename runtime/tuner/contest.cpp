@@ -63,9 +63,10 @@ bool wins_throughout(std::span<const Turn> turns) {
 /// The subject's ops, with the kernels of one library.
 class Contest::Contender {
  public:
-  Contender(const Subject& subject, const Path& library, ShapeClass shapes) {
+  Contender(const Subject& subject, const Path& library, ShapeClass shapes)
+      : device_(subject.device) {
     for (const auto& [name, numbers] : subject.kernels) {
-      AlteredOp& op = ops_.try_emplace(name, Op::find(name)).first->second;
+      AlteredOp& op = ops_.try_emplace(name, on_device(Op::find(name), device_)).first->second;
       const hg_kernel* code = load_kernels(library, name);
       for (const size_t number : numbers) op.replace(number, subject.arithmetic, shapes, *code++);
     }
@@ -75,23 +76,38 @@ class Contest::Contender {
 
   [[nodiscard]] double seconds(const Run& run) const {
     const Op op = op_of(run);
-    return static_cast<double>(run.call->calls) * seconds_of([&] { run.data->run(op, run.pass); });
+    return static_cast<double>(run.call->calls) * seconds_of(device_, [&] { run.data->run(op, run.pass); });
   }
 
  private:
+  Device device_;
   std::map<std::string, AlteredOp> ops_;
 };
 
 Contest::Contest(const Subject& subject, std::function<void()> tick)
     : subject_(subject), tick_(std::move(tick)) {
   const Stopwatch watch;
-  for (const auto& [call, pass] : subject.runs) {
-    stop_if_interrupted();
-    const bool is_known = !runs_.empty() && runs_.back().call == call;
-    const auto data = is_known ? runs_.back().data : std::make_shared<const CallData>(*call);
-    runs_.push_back({call, pass, data, data->results(call->op, pass)});
+  if (subject.device == Device()) {
+    prepare();
+  } else {
+    constexpr double kLongestPreparation = 600;
+    const auto work = [&] {
+      prepare();
+      return std::string();
+    };
+    const Outcome outcome = run_in_child(work, kLongestPreparation, tick_);
+    if (!outcome.failure.empty()) throw std::runtime_error(outcome.failure);
   }
   seconds_to_prepare_ = watch.seconds();
+}
+
+void Contest::prepare() const {
+  for (const auto& [call, pass] : subject_.runs) {
+    stop_if_interrupted();
+    const bool is_known = !runs_.empty() && runs_.back().call == call;
+    const auto data = is_known ? runs_.back().data : std::make_shared<const CallData>(*call, subject_.device);
+    runs_.push_back({call, pass, data, data->results(call->op, pass)});
+  }
 }
 
 Verdict Contest::screen(const Path& candidate, const Path& best) const {
@@ -104,6 +120,7 @@ Verdict Contest::confirm(const Path& candidate, const Path& best) const {
 
 Verdict Contest::match(const Path& candidate, const Path& best, bool confirms) const {
   const auto work = [&] {
+    if (runs_.empty()) prepare();
     const Contender ours(subject_, candidate, subject_.shapes);
     const Contender theirs(subject_, best, subject_.shapes);
     if (!confirms) check(ours);
@@ -111,14 +128,16 @@ Verdict Contest::match(const Path& candidate, const Path& best, bool confirms) c
     const double ratio = ratio_of(turns);
     const bool wins = ratio < kWinningRatio && (!confirms || wins_throughout(turns));
     if (wins && confirms) check_other_shapes(Contender(subject_, candidate, ShapeClass::Any));
-    return "\n" + std::to_string(ratio) + (wins ? " 1" : " 0");
+    return std::to_string(ratio) + (wins ? " 1" : " 0");
   };
   // Preparing ran each pass at least once, so this is many times what a match needs.
-  const double limit = (confirms ? 3 : 1) * (3 + 20 * seconds_to_prepare_);
-  const Outcome outcome = run_in_children({work}, limit, tick_).at(0);
+  // A device's driver also compiles the kernels.
+  const double least = subject_.device == Device() ? 3 : 30;
+  const double limit = (confirms ? 3 : 1) * (least + 20 * seconds_to_prepare_);
+  const Outcome outcome = run_in_child(work, limit, tick_);
   Verdict verdict{.failure = outcome.failure};
   if (verdict.failure.empty()) {
-    std::istringstream last_line(outcome.output.substr(outcome.output.rfind('\n') + 1));
+    std::istringstream last_line(outcome.output);
     if (!(last_line >> verdict.ratio >> verdict.wins)) verdict.failure = "it ends the process";
   }
   return verdict;
@@ -141,7 +160,7 @@ void Contest::check_other_shapes(const Contender& candidate) const {
       std::optional<CallData> data;
       Tensors expected;
       try {
-        expected = data.emplace(run.call->resized(resize), 3).results(run.call->op, run.pass);
+        expected = data.emplace(run.call->resized(resize), subject_.device, 3).results(run.call->op, run.pass);
       } catch (const Error&) {
         continue;  // The sizes no longer fit together.
       }

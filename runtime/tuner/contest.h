@@ -38,6 +38,7 @@ class Contest {
   };
   class Contender;
 
+  void prepare() const;
   [[nodiscard]] Verdict match(const std::filesystem::path& candidate,
                               const std::filesystem::path& best, bool confirms) const;
   void check(const Contender& candidate) const;
@@ -47,7 +48,8 @@ class Contest {
 
   const Subject& subject_;
   std::function<void()> tick_;
-  std::vector<Run> runs_;
+  /// For a device each match makes them anew, since a driver's state does not survive a fork.
+  mutable std::vector<Run> runs_;
   double seconds_to_prepare_ = 0;
 };
 

@@ -6,6 +6,7 @@
 
 #include "runtime/core/isa.h"
 #include "runtime/core/registry.h"
+#include "runtime/device/devices.h"
 #include "runtime/tuner/op_kernels.h"
 #include "runtime/tuner/processes.h"
 #include "runtime/tuner/text_file.h"
@@ -17,8 +18,9 @@ std::string array_name(const std::string& op) { return "hg_candidate_" + op; }
 
 }  // namespace
 
-PackBuild::PackBuild(const std::filesystem::path& folder) : folder_(folder) {
-  const std::filesystem::path description = folder / "tuner.txt";
+PackBuild::PackBuild(const std::filesystem::path& pack, Device device) : folder_(pack) {
+  if (device != Device()) folder_ /= internal::kind_name(device.kind);
+  const std::filesystem::path description = folder_ / "tuner.txt";
   if (!std::filesystem::exists(description)) {
     throw std::runtime_error("tuning needs the build tree of the ops, but there is no " +
                              description.string() + "; name the folder TARGET.pack with --build");
@@ -27,6 +29,7 @@ PackBuild::PackBuild(const std::filesystem::path& folder) : folder_(folder) {
   std::string ops;
   for (std::string key, value; lines >> key && lines.ignore() && std::getline(lines, value);) {
     if (key == "target") target_ = value;
+    if (key == "device") device_ = value;
     if (key == "link") link_.push_back(value);
     if (key == "table") tables_.emplace_back(value);
     if (key == "own_table") own_table_ = value;
@@ -41,13 +44,15 @@ PackBuild::PackBuild(const std::filesystem::path& folder) : folder_(folder) {
 std::vector<std::string> PackBuild::request(const Subject& subject, const std::string& op,
                                             const Paths& tables) const {
   const int isa = internal::choose_isa("halograd", [](int /*isa*/) { return true; });
+  const Op tuned = on_device(Op::find(op), subject.device);
   std::vector<std::string> words = {
       "--ops",      op,
-      "--checksum", std::to_string(internal::definition_checksum(internal::find_op(op))),
+      "--checksum", std::to_string(internal::definition_checksum(tuned.loaded())),
       "--dtypes",   subject.key.dtype,
       "--shapes",   subject.key.shapes,
       "--target",   target_,
       "--isa",      std::to_string(isa)};
+  if (!device_.empty()) words.insert(words.end(), {"--device", device_});
   for (const size_t number : subject.kernels.at(op))
     words.insert(words.end(), {"--kernel", std::to_string(number)});
   for (const std::filesystem::path& table : tables) words.insert(words.end(), {"--table", table});

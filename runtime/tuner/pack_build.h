@@ -10,8 +10,9 @@ using Paths = std::vector<std::filesystem::path>;
 
 class PackBuild {
  public:
-  /// `folder` is the TARGET.pack in which halograd_add_ops has left its tuner.txt.
-  explicit PackBuild(const std::filesystem::path& folder);
+  /// `pack` is the folder TARGET.pack, in which halograd_add_ops has left a tuner.txt for the CPU,
+  /// and a folder with one for each device.
+  PackBuild(const std::filesystem::path& pack, Device device);
 
   [[nodiscard]] bool has_op(const std::string& name) const { return generators_.contains(name); }
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
@@ -33,6 +34,7 @@ class PackBuild {
 
   std::filesystem::path folder_;
   std::string target_;
+  std::string device_;  ///< Empty for the CPU.
   std::vector<std::string> link_;
   Paths tables_;
   std::filesystem::path own_table_;

@@ -139,6 +139,13 @@ std::vector<Outcome> run_in_children(const std::vector<std::function<std::string
   return outcomes;
 }
 
+Outcome run_in_child(const std::function<std::string()>& work, double seconds,
+                     const std::function<void()>& tick) {
+  Outcome outcome = run_in_children({[&] { return "\n" + work(); }}, seconds, tick).at(0);
+  outcome.output.erase(0, outcome.output.rfind('\n') + 1);
+  return outcome;
+}
+
 void run_program(const std::vector<std::string>& command) {
   std::vector<std::string> copy = command;
   std::vector<char*> words;

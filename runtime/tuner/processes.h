@@ -20,6 +20,11 @@ struct Outcome {
 std::vector<Outcome> run_in_children(const std::vector<std::function<std::string()>>& works,
                                      double seconds, const std::function<void()>& tick);
 
+/// The same for one piece of work, which must return one line. Only that is kept as its output, as
+/// a device's driver may print too.
+Outcome run_in_child(const std::function<std::string()>& work, double seconds,
+                     const std::function<void()>& tick);
+
 /// Waits for the program, and throws if it fails. Only for the work of run_in_children().
 void run_program(const std::vector<std::string>& command);
 

@@ -116,7 +116,7 @@ class RowTuner {
     for (const bool of_this_op : {true, false}) {
       for (auto path = session_.tables.rbegin(); path != session_.tables.rend(); ++path) {
         for (const auto& [key, row] : read_table_if_any(*path).rows) {
-          if (key.is_for_cpu() && internal::covers(op, key.op) == of_this_op &&
+          if (key.is_for_cpu() == key_.is_for_cpu() && internal::covers(op, key.op) == of_this_op &&
               key.dtype == key_.dtype && internal::covers(key.pattern, key_.pattern)) {
             search_.start_from(row.settings);
           }

@@ -1,16 +1,29 @@
 #include "runtime/tuner/subjects.h"
 
 #include <mutex>
+#include <sstream>
 
 #include "runtime/core/bound_call.h"
-#include "runtime/tuner/altered_op.h"
 #include "runtime/tuner/processes.h"
 #include "runtime/tuner/timing.h"
+#include "runtime/tuner/watched_op.h"
 
 namespace halograd::tuner {
 namespace {
 
 using namespace internal;  // NOLINT(google-build-using-namespace)
+
+/// The time that one call spends in one kernel, at one class of shapes.
+struct Measurement {
+  Pass pass = Pass::Forward;
+  size_t kernel = 0;
+  ShapeClass shapes = ShapeClass::Any;
+  double seconds = 0;
+};
+
+Arithmetic arithmetic_of_call(const CallSpec& call) {
+  return arithmetic_of(BoundCall(call.op.loaded(), call.arguments).dtype);
+}
 
 /// Stands between an op and its kernels, and notes which run and for how long.
 class Spy {
@@ -18,63 +31,83 @@ class Spy {
   /// Seconds, by a kernel's number and the class of its shapes.
   using Times = std::map<std::pair<size_t, ShapeClass>, double>;
 
-  Spy(const Op& op, Arithmetic arithmetic)
+  Spy(const Op& op, Device device, Arithmetic arithmetic)
       : descriptor_(op.loaded()),
         kernels_(kernels_of(descriptor_)),
         code_(op.loaded().file->kernels),
+        device_(device),
         arithmetic_(arithmetic),
-        watched_(op) {
-    // A kernel is a bare function, so each needs a stand-in of its own.
-    constexpr auto kStandIns = []<size_t... kNumbers>(std::index_sequence<kNumbers...>) {
-      return std::array<hg_kernel, sizeof...(kNumbers)>{stand_in<kNumbers>...};
-    }(std::make_index_sequence<512>());
-    if (kernels_.size() > kStandIns.size())
-      throw std::runtime_error(op.name() + " has more than 512 kernels, too many to tune");
-    for (size_t number = 0; number < kernels_.size(); ++number) {
-      if (kernels_[number].kernel->entries[entry_index(arithmetic, ShapeClass::Any)] != kNone)
-        watched_.replace(number, arithmetic, ShapeClass::Any, kStandIns.at(number));
-    }
-  }
-
-  [[nodiscard]] const OpKernel& kernel(size_t number) const { return kernels_[number]; }
+        watched_(op, arithmetic,
+                 [this](size_t number, void** arguments) { return run(number, arguments); }) {}
 
   Times watch(const CallData& data, Pass pass) {
-    active = this;
-    // The first run pays for page faults.
+    // The first run pays for page faults, and for the driver's compiler.
     for (int run = 0; run < 2; ++run) {
       times_.clear();
       data.run(watched_.op(), pass);
     }
-    active = nullptr;
     return times_;
   }
 
  private:
-  template <size_t kNumber>
-  static int stand_in(void** arguments) {
-    return active->run(kNumber, arguments);
-  }
-
   int run(size_t number, void** arguments) {
     const Kernel& kernel = *kernels_[number].kernel;
     const auto extent = [&](int loop) { return *static_cast<int32_t*>(arguments[1 + loop]); };
+    synchronize(device_);
     const Stopwatch watch;
     const int status = code_[entry_for(kernel, arithmetic_, extent)](arguments);
+    synchronize(device_);
     const std::lock_guard lock(mutex_);
     times_[{number, shape_class(kernel, extent)}] += watch.seconds();
     return status;
   }
 
-  static inline Spy* active = nullptr;
-
   OpDescriptor descriptor_;
   std::vector<OpKernel> kernels_;
   const hg_kernel* code_;
+  Device device_;
   Arithmetic arithmetic_;
-  AlteredOp watched_;
+  WatchedOp watched_;
   std::mutex mutex_;
   Times times_;
 };
+
+std::vector<Measurement> measure(const CallSpec& call, Device device) {
+  // Not the seed of the contests, so that no freed memory holds their right results.
+  constexpr uint64_t kSeed = 2;
+  const CallData data(call, device, kSeed);
+  Spy spy(on_device(call.op, device), device, arithmetic_of_call(call));
+  std::vector<Measurement> all;
+  for (const Pass pass : {Pass::Forward, Pass::Backward}) {
+    if (pass == Pass::Backward && !data.has_backward()) continue;
+    for (const auto& [place, seconds] : spy.watch(data, pass))
+      all.push_back({pass, place.first, place.second, seconds});
+  }
+  return all;
+}
+
+std::vector<Measurement> measure_in_child(const CallSpec& call, Device device) {
+  constexpr double kLongestRun = 600;
+  const auto work = [&] {
+    std::ostringstream text;
+    for (const auto& [pass, kernel, shapes, seconds] : measure(call, device)) {
+      text << static_cast<int>(pass) << ' ' << kernel << ' ' << static_cast<int>(shapes) << ' '
+           << seconds << ' ';
+    }
+    return text.str();
+  };
+  const Outcome outcome = run_in_child(work, kLongestRun, [] {});
+  if (!outcome.failure.empty()) throw std::runtime_error(outcome.failure);
+  std::istringstream text(outcome.output);
+  std::vector<Measurement> all;
+  Measurement next;
+  for (int pass = 0, shapes = 0; text >> pass >> next.kernel >> shapes >> next.seconds;) {
+    next.pass = static_cast<Pass>(pass);
+    next.shapes = static_cast<ShapeClass>(shapes);
+    all.push_back(next);
+  }
+  return all;
+}
 
 }  // namespace
 
@@ -82,31 +115,26 @@ std::string Subject::name() const {
   return key.op + " " + key.pattern + " " + key.dtype + " " + key.shapes;
 }
 
-std::vector<Subject> find_subjects(const std::vector<CallSpec>& calls, Scope scope) {
-  // Not the seed of the contests, so that no freed memory holds their right results.
-  constexpr uint64_t kSeed = 2;
+std::vector<Subject> find_subjects(const std::vector<CallSpec>& calls, Scope scope, Device device) {
   std::map<TuningKey, Subject> subjects;
   for (const CallSpec& call : calls) {
     stop_if_interrupted();
-    const Arithmetic arithmetic = arithmetic_of(BoundCall(call.op.loaded(), call.arguments).dtype);
-    const CallData data(call, kSeed);
-    Spy spy(call.op, arithmetic);
-    for (const Pass pass : {Pass::Forward, Pass::Backward}) {
-      if (pass == Pass::Backward && !data.has_backward()) continue;
-      for (const auto& [place, seconds] : spy.watch(data, pass)) {
-        const OpKernel& ran = spy.kernel(place.first);
-        const ShapeClass shapes = scope.any_shape ? ShapeClass::Any : place.second;
-        const TuningKey key{"",
-                            scope.any_op ? kEvery : call.op.name() + "/" + std::string(ran.pass),
-                            pattern_word(ran.kernel->pattern),
-                            std::string(kArithmeticNames.at(static_cast<size_t>(arithmetic))),
-                            std::string(kShapeClassNames.at(static_cast<size_t>(shapes)))};
-        Subject& subject =
-            subjects.try_emplace(key, Subject{key, arithmetic, shapes}).first->second;
-        subject.kernels[call.op.name()].insert(place.first);
-        subject.runs.emplace(&call, pass);
-        subject.seconds += seconds * static_cast<double>(call.calls);
-      }
+    const Arithmetic arithmetic = arithmetic_of_call(call);
+    OpDescriptor descriptor = on_device(call.op, device).loaded();
+    const std::vector<OpKernel> kernels = kernels_of(descriptor);
+    for (const Measurement& measured :
+         device == Device() ? measure(call, device) : measure_in_child(call, device)) {
+      const OpKernel& ran = kernels.at(measured.kernel);
+      const ShapeClass shapes = scope.any_shape ? ShapeClass::Any : measured.shapes;
+      const TuningKey key{"", scope.any_op ? kEvery : call.op.name() + "/" + std::string(ran.pass),
+                          pattern_word(ran.kernel->pattern),
+                          std::string(kArithmeticNames.at(static_cast<size_t>(arithmetic))),
+                          std::string(kShapeClassNames.at(static_cast<size_t>(shapes)))};
+      Subject& subject =
+          subjects.try_emplace(key, Subject{key, device, arithmetic, shapes}).first->second;
+      subject.kernels[call.op.name()].insert(measured.kernel);
+      subject.runs.emplace(&call, measured.pass);
+      subject.seconds += measured.seconds * static_cast<double>(call.calls);
     }
   }
   std::vector<Subject> sorted;

@@ -18,6 +18,7 @@ struct Scope {
 /// What one row is searched for.
 struct Subject {
   internal::TuningKey key;  ///< Without its machine.
+  Device device;
   internal::Arithmetic arithmetic = internal::Arithmetic::F32;
   internal::ShapeClass shapes = internal::ShapeClass::Any;
   std::map<std::string, std::set<size_t>> kernels;  ///< Their numbers, by op.
@@ -27,7 +28,9 @@ struct Subject {
   [[nodiscard]] std::string name() const;
 };
 
-/// The slowest first. They point into `calls`.
-std::vector<Subject> find_subjects(const std::vector<CallSpec>& calls, Scope scope);
+/// The slowest first. They point into `calls`. A device is used only in a child process: its driver
+/// would not work in any that this one started afterwards.
+std::vector<Subject> find_subjects(const std::vector<CallSpec>& calls, Scope scope,
+                                   Device device = {});
 
 }  // namespace halograd::tuner

@@ -46,7 +46,7 @@ class RowParser {
     }
     if (key.pattern != kEvery) require_name(key.pattern, "pattern");
     if (!key.is_for_cpu()) {
-      // Other devices have dtypes and classes of their own.
+      // Release 0.1 took any name here, so the generators only warn of one that they do not know.
       require_name(key.dtype, "dtype");
       if (key.shapes != kEvery) require_name(key.shapes, "shape class");
       return key;

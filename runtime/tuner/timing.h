@@ -4,6 +4,8 @@
 #include <chrono>
 #include <vector>
 
+#include "halograd/device.h"
+
 namespace halograd::tuner {
 
 class Stopwatch {
@@ -16,14 +18,16 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-/// The seconds of one run, as the mean of so many that reading the clock does not count.
+/// The seconds of one run, as the mean of so many that neither reading the clock nor waiting for
+/// the device counts. The device must be idle.
 template <class Work>
-double seconds_of(Work work) {
-  constexpr double kShortestSample = 2e-4;
+double seconds_of(Device device, Work work) {
+  const double shortest_sample = device == Device() ? 2e-4 : 2e-3;
   const Stopwatch watch;
   int runs = 0;
-  while (watch.seconds() < kShortestSample || runs == 0) {
+  while (watch.seconds() < shortest_sample || runs == 0) {
     for (const int target = 2 * runs + 1; runs < target; ++runs) work();
+    synchronize(device);
   }
   return watch.seconds() / runs;
 }

@@ -103,12 +103,13 @@ int tune(Words words, const Words& packs, std::ostream& out, std::ostream& error
   if (seconds == 0 || seconds > 1000000) refuse("--seconds must be from 1 to 1000000");
   const Scope scope{.any_op = std::erase(words, "--any-op") > 0,
                     .any_shape = std::erase(words, "--any-shape") > 0};
+  const Device device = cli::take_device(words);
   const bool cold = std::erase(words, "--cold") > 0;
   const std::string folder =
       take_last(words, "--build",
                 packs.empty() ? "" : fs::path(packs[0]).replace_extension(".pack").string());
   if (folder.empty()) refuse("tune needs --pack FILE, or --build FOLDER for the library's ops");
-  const PackBuild build(folder);
+  const PackBuild build(folder, device);
   const fs::path table = take_last(words, "--table", build.own_table());
   if (table.empty()) refuse("tune needs --table FILE, as the ops are built with no TUNING");
   require_writable(table);
@@ -127,7 +128,7 @@ int tune(Words words, const Words& packs, std::ostream& out, std::ostream& error
 
   int code = 0;
   try {
-    const std::vector<Subject> subjects = find_subjects(calls, scope);
+    const std::vector<Subject> subjects = find_subjects(calls, scope, device);
     if (subjects.empty()) progress.say("these calls run no kernels of their own ops");
     tune_rows(subjects, session);
   } catch (const Interrupted&) {

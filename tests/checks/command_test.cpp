@@ -86,6 +86,11 @@ TEST_CASE("check ends with its totals") {
              StartsWith("neg: ") && EndsWith(" passed, 0 failed\n"));
 }
 
+TEST_CASE("check runs only the checks and dtypes that are named") {
+  CHECK(output_of({"check", "neg", "--only", "values", "--only=0-d and size 1", "--dtype", "f32",
+                   "--dtype", "i8", "--small"}) == "neg: 4 of 4 checks hold\n4 passed, 0 failed\n");
+}
+
 TEST_CASE("explain shows the formulas, the saved tensors and the loops") {
   CHECK_THAT(output_of({"explain", "mm"}),
              StartsWith("mm(Tensor self, Tensor mat2) -> (Tensor out)\n") &&
@@ -117,8 +122,9 @@ TEST_CASE("a mistake gives a message and a failing exit code") {
       {{"--pack=no_such.hgpack", "list"}, "no_such.hgpack"},
       {{"check", "--seed", "-1"}, "must be a whole number"},
       {{"check", "--sede", "1"}, "did you mean --seed"},
-      {{"check", "--device", "cuda"}, "no cuda kernels"},
-      {{"check", "--device=abacus"}, "no device named 'abacus'"},
+      {{"check", "--device=abacus"}, "abacus"},
+      {{"check", "--only", "forms"}, "no check named 'forms' on cpu"},
+      {{"check", "--dtype", "f8"}, "--dtype takes one of"},
   }));
   CAPTURE(words);
   const Run run(words);
