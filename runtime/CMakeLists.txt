@@ -9,6 +9,15 @@ _halograd_generate(${generator} ${copies}
   OPTIONS --emit copies --name copies
   COMMENT "Compiling the copy kernels")
 
+set(device_sources
+  device/block_cache.cpp
+  device/cuda_backend.cpp
+  device/device_scope.cpp
+  device/devices.cpp
+  device/kernel_context.cpp
+  device/opencl_backend.cpp
+  device/verdicts.cpp)
+
 # The runtime with no ops.
 add_library(halograd_core STATIC
   ${copies}.cpp
@@ -28,6 +37,7 @@ add_library(halograd_core STATIC
   core/cpu_limits.cpp
   core/deliveries.cpp
   core/derivatives.cpp
+  core/device_packs.cpp
   core/fit.cpp
   core/form_choice.cpp
   core/forward.cpp
@@ -51,6 +61,8 @@ add_library(halograd_core STATIC
   core/tensor.cpp
   core/tensor_layout.cpp
   core/thread_pool.cpp
+  core/transfer.cpp
+  ${device_sources}
   tape/composite.cpp
   tape/decompose.cpp
   tape/dimensions.cpp
@@ -62,11 +74,11 @@ add_library(halograd::core ALIAS halograd_core)
 target_include_directories(halograd_core PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(halograd_core PUBLIC halograd::headers PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(halograd_core PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2> -ffunction-sections -fdata-sections)
-# These run once for each kind of call, so their size counts for more than their speed.
+# These run once for each kind of call, or beside a driver, so their size counts for more than their speed.
 set_source_files_properties(
   api/text.cpp core/binding.cpp core/binding_placement.cpp core/bound_call.cpp core/cpu_limits.cpp
   core/pack_file.cpp core/registry.cpp core/symbolic.cpp tape/decompose.cpp tape/dimensions.cpp
-  tape/trace.cpp
+  tape/trace.cpp core/device_packs.cpp core/transfer.cpp ${device_sources}
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 set_source_files_properties(api/c_api.cpp PROPERTIES COMPILE_DEFINITIONS HALOGRAD_VERSION="${PROJECT_VERSION}")
 # Packs may stand after it on the link line.

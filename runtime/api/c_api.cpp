@@ -9,6 +9,7 @@
 #include "runtime/core/execute.h"
 #include "runtime/core/strided.h"
 #include "runtime/core/thread_pool.h"
+#include "runtime/device/devices.h"
 
 namespace halograd::internal {
 namespace {
@@ -55,6 +56,12 @@ hg_dtype c_dtype(DType dtype) {
   constexpr std::array<uint8_t, kAllDTypes.size()> kCodes = {
       HG_BOOL, HG_UINT, HG_INT, HG_INT, HG_INT, HG_INT, HG_FLOAT, HG_BFLOAT, HG_FLOAT, HG_FLOAT};
   return {kCodes.at(static_cast<size_t>(dtype)), static_cast<uint8_t>(8 * element_size(dtype)), 1};
+}
+
+Device device_from(std::string_view op, std::string_view argument, hg_device given) {
+  if (given.device_type == HG_CPU) return {};
+  if (given.device_type == HG_CUDA) return {Device::Kind::Cuda, given.device_id};
+  fail(op, argument, "is neither on the CPU nor on a CUDA device", ErrorKind::Unsupported);
 }
 
 /// Converts the C arguments of one call, naming the op and the argument in its errors.
@@ -138,8 +145,7 @@ class Converter {
   }
 
   [[nodiscard]] Tensor tensor(const hg_tensor& given, const std::string& name) const {
-    if (given.device.device_type != HG_CPU)
-      fail(op.name(), name, "is not on the CPU", ErrorKind::Unsupported);
+    const Device device = device_from(op.name(), name, given.device);
     if (given.ndim < 0 || given.ndim > kMaxRank)
       fail(op.name(), name, "must have 0 to 64 dimensions");
     if (given.shape == nullptr && given.ndim != 0) fail(op.name(), name + "'s shape", "is NULL");
@@ -148,7 +154,8 @@ class Converter {
     try {
       return checked_borrow(
           given.data == nullptr ? nullptr : static_cast<char*>(given.data) + given.byte_offset,
-          {given.shape, rank}, {given.strides, given.strides == nullptr ? 0 : rank}, element);
+          {given.shape, rank}, {given.strides, given.strides == nullptr ? 0 : rank}, element,
+          device);
     } catch (const Error& error) {
       fail(op.name(), name, std::strchr(error.what(), ' ') + 1, error.kind());
     }
@@ -200,6 +207,7 @@ using halograd::Slots;
 using halograd::Tensors;
 using halograd::internal::computing;
 using halograd::internal::Converter;
+using halograd::internal::device_from;
 using halograd::internal::fail;
 using halograd::internal::guarded;
 
@@ -232,12 +240,14 @@ hg_status hg_infer(const hg_op* op, const hg_argument* arguments, size_t argumen
     c.check_output_count(output_count);
     c.present(outputs, output_count, "outputs");
     const Arguments given = c.arguments(arguments, argument_count);
-    const auto prepared = prepare(halograd::internal::Request(c.op.loaded(), given));
+    const halograd::internal::Request request(c.op.loaded(), given);
+    const auto prepared = prepare(request);
     for (const halograd::internal::SharedLayout& layout : output_layouts(*prepared)) {
       hg_layout& output = *outputs++;
       output.ndim = layout == nullptr ? -1 : static_cast<int32_t>(layout->shape.size());
       if (layout == nullptr) continue;
-      output.device = {HG_CPU, 0};
+      output.device = {halograd::internal::is_cpu(request.device) ? HG_CPU : HG_CUDA,
+                       request.device.index};
       output.dtype = halograd::internal::c_dtype(layout->dtype);
       std::ranges::copy(layout->shape, output.shape);
       std::ranges::copy(layout->strides, output.strides);
@@ -338,13 +348,24 @@ hg_status hg_jvp(const hg_op* op, const hg_argument* arguments, const hg_slot* t
   });
 }
 
+hg_status hg_set_stream(hg_device device, void* stream) {
+  return guarded([&] {
+    halograd::internal::stream_of("hg_set_stream", device_from("hg_set_stream", "device", device)) =
+        stream;
+  });
+}
+
+hg_status hg_synchronize(hg_device device) {
+  return guarded([&] { halograd::synchronize(device_from("hg_synchronize", "device", device)); });
+}
+
 hg_status hg_set_thread_count(int count) {
   return guarded([&] { halograd::set_thread_count(count); });
 }
 
 int hg_thread_count(void) { return halograd::thread_count(); }
 
-void hg_release_cached_memory(void) { halograd::release_cached_memory(); }
+void hg_release_cached_memory(void) { guarded(halograd::release_cached_memory); }
 
 const char* hg_version(void) { return HALOGRAD_VERSION; }
 

@@ -15,6 +15,7 @@ std::shared_ptr<const Trace> forward_trace(PreparedCall& prepared) {
 }
 
 void run_composite(PreparedCall& prepared, const Request& request, std::span<Tensor> outputs) {
+  const UseDevice device(request.device);
   const Slots results = forward_trace(prepared)->run(input_slots(request), {}, {});
   for (size_t output = 0; output < outputs.size(); ++output) outputs[output] = results[output][0];
 }
@@ -52,7 +53,11 @@ FewTensors checked_tangents(const PreparedCall& prepared, const Request& request
         fail(op.name, name,
              "its tangent must be " + spec_of(input).text() + ", not " + spec_of(tangent).text());
       }
-      flat[first + entry] = tangent;
+      const bool is_number =
+          tangent.rank() == 0 && tangent.device() == Device() && has_values(tangent);
+      if (!is_number && !can_serve_on(tangent, request.device))
+        refuse_device(op.name, "d_" + name, tangent, "the call", request.device);
+      flat[first + entry] = is_number ? tangent.to(request.device) : tangent;
     }
     first += count;
   }
@@ -83,7 +88,7 @@ void call_op_into(PreparedCall& prepared, const Request& request, std::span<cons
   }
   if (!call.is_composite()) return forward_into(prepared, request, outputs);
 
-  check_per_output(call, outputs, "");
+  check_per_output(call, request.device, outputs, "");
   Deliveries deliveries(call.op.name);
   FewTensors results(outputs.size());
   run_composite(prepared, request, results);
@@ -112,7 +117,7 @@ void call_vjp(PreparedCall& prepared, const Request& request, std::span<const Te
               std::span<const Tensor> cotangents, std::span<const bool> wanted,
               std::span<Tensor> gradients) {
   const BoundCall& call = prepared.call;
-  check_per_output(call, cotangents, "grad_");
+  check_per_output(call, request.device, cotangents, "grad_");
   for (size_t output = 0; output < cotangents.size(); ++output) {
     const Slot& slot = call.variant->slots[call.output_slots[output]];
     if (cotangents[output].defined() && !slot.differentiable) {
@@ -120,7 +125,7 @@ void call_vjp(PreparedCall& prepared, const Request& request, std::span<const Te
            ErrorKind::Unsupported);
     }
   }
-  check_per_output(call, outputs, "");
+  check_per_output(call, request.device, outputs, "");
   run_vjp(prepared, request, outputs, cotangents, wanted, gradients);
 }
 
@@ -129,10 +134,15 @@ void call_jvp(PreparedCall& prepared, const Request& request, std::span<const Te
   const BoundCall& call = prepared.call;
   if (!prepared.has_derivative) require_derivative(call);
   const FewTensors flat = checked_tangents(prepared, request, tangents);
-  check_per_output(call, outputs, "");
+  check_per_output(call, request.device, outputs, "");
   if (call.op.jvp == Source::Composite) {
     const NoGrad paused;
-    std::ranges::move(run_with_tangents(trace_forward(call), input_slots(request), tangents),
+    Slots moved(tangents.size());
+    for (size_t index = 0; index < flat.size(); ++index) {
+      const size_t parameter = prepared.places[index].parameter;
+      if (parameter < moved.size()) moved[parameter].push_back(flat[index]);
+    }
+    std::ranges::move(run_with_tangents(trace_forward(call), input_slots(request), moved),
                       results.begin());
   } else {
     kernel_jvp(prepared, request, outputs, flat, results);

@@ -86,7 +86,7 @@ void Op::call(std::initializer_list<internal::ArgumentView> arguments, Tensor* o
 }
 
 void Op::call_into(const Arguments& arguments, const Tensors& outputs) const {
-  const Request request(*loaded_, arguments);
+  const Request request(*loaded_, arguments, outputs);
   internal::call_op_into(*internal::prepare(request), request, outputs);
 }
 

@@ -17,6 +17,8 @@ using Steps = std::vector<const Step*>;
 /// Elements of a block's largest temporary, unless that leaves too few rows for a fast contraction.
 constexpr int64_t kBlockElements = 65536;
 constexpr int64_t kFewestRows = 64;
+/// A device runs one block at a time, so that must keep all of it busy.
+constexpr int64_t kBlockElementsOnDevice = int64_t{1} << 25;
 
 /// A dimension that is cut into blocks of `length`.
 struct Cut {
@@ -44,11 +46,13 @@ std::vector<Cut> choose_cuts(const Geometry& geometry, const Steps& steps) {
       dims.push_back({axis, static_cast<int>(dim)});
     }
   }
+  const int64_t room =
+      geometry.call.op.device == Device::Kind::Cpu ? kBlockElements : kBlockElementsOnDevice;
   std::vector<Cut> cuts;
-  for (size_t dim = 0; dim < dims.size() && elements > kBlockElements; ++dim) {
+  for (size_t dim = 0; dim < dims.size() && elements > room; ++dim) {
     const int64_t extent = entry.extent(dims[dim]).integer();
     const int64_t inner = elements / extent;
-    const int64_t most = std::max(kBlockElements / inner, dim + 1 == dims.size() ? kFewestRows : 1);
+    const int64_t most = std::max(room / inner, dim + 1 == dims.size() ? kFewestRows : 1);
     const int64_t blocks = (extent + most - 1) / most;
     if (blocks > 1) cuts.push_back({dims[dim], extent, (extent + blocks - 1) / blocks});
     elements = inner;
@@ -84,7 +88,8 @@ class Blocks final : public Instruction {
       const auto summed = [&](int slot) {
         return is_summed(whole.call.variant->slots[slot], so_far);
       };
-      if (std::ranges::none_of(results, summed)) tasks_ = blocks_;
+      if (whole.call.op.device == Device::Kind::Cpu && std::ranges::none_of(results, summed))
+        tasks_ = blocks_;
     }
     for (const int slot : results) summed_ |= ~whole.call.variant->slots[slot].axes();
     std::vector<int64_t> starts;

@@ -2,6 +2,7 @@
 
 #include "runtime/core/errors.h"
 #include "runtime/core/strided.h"
+#include "runtime/device/device_scope.h"
 
 namespace halograd::internal {
 
@@ -48,17 +49,17 @@ Operand CallPlan::new_result(size_t index, SharedLayout layout) {
   return results_[index] = {{first_result_ + static_cast<int>(index)}, std::move(layout)};
 }
 
-void CallPlan::make_results(const PlanKey& key, std::span<Tensor> results) const {
+void CallPlan::make_results(Device device, const PlanKey& key, std::span<Tensor> results) const {
   for (size_t index = 0; index < results_.size(); ++index) {
     const auto& [address, layout] = results_[index];
     if (layout == nullptr) continue;
     if (address.buffer < first_result_) {
       results[index] = view_of(*key.extras[address.buffer - first_extra_], layout, address.offset);
     } else if (results[index].defined()) {
-      results[index] = new_tensor(op(), layout);
+      results[index] = new_tensor(op(), layout, device);
     } else {
       // To move a handle that was just written stalls the processor, for 5% of a small call.
-      new (&results[index]) Tensor(new_tensor(op(), layout));
+      new (&results[index]) Tensor(new_tensor(op(), layout, device));
     }
   }
 }
@@ -74,6 +75,18 @@ void CallPlan::run(const Request& request, const PlanKey& key,
   for (const Tensor& result : results) *next++ = result.defined() ? result.body().data : nullptr;
   for (const Need& need : needs_) {
     if (buffers[need.buffer] == nullptr) fail(op(), *need.name, need.complaint);
+  }
+  if (is_on_device()) [[unlikely]]
+    return run_in_scope(request, key, buffers);
+  Plan::run(buffers);
+}
+
+void CallPlan::run_in_scope(const Request& request, const PlanKey& key,
+                            std::span<char*> buffers) const {
+  DeviceScope scope(op(), request.device);
+  for (const Tensor* tensor : request.tensors) note_use(scope, *tensor);
+  for (const Tensor* tensor : key.extras) {
+    if (tensor != nullptr) note_use(scope, *tensor);
   }
   Plan::run(buffers);
 }

@@ -29,7 +29,9 @@ class CallPlan : public Plan {
 
   [[nodiscard]] bool is_for(const PlanKey& key) const;
 
-  static Address number(size_t index) { return {0, static_cast<int64_t>(index * sizeof(Number))}; }
+  static Address number(size_t index) {
+    return {kNumbersBuffer, static_cast<int64_t>(index * sizeof(Number))};
+  }
   static Address argument(size_t index) { return {1 + static_cast<int>(index)}; }
   /// Undefined if it is absent.
   [[nodiscard]] Operand extra(size_t index) const;
@@ -43,7 +45,7 @@ class CallPlan : public Plan {
   void alias_result(size_t index, const Operand& operand) { results_[index] = operand; }
   [[nodiscard]] bool has_result(size_t index) const { return results_[index].defined(); }
 
-  void make_results(const PlanKey& key, std::span<Tensor> results) const;
+  void make_results(Device device, const PlanKey& key, std::span<Tensor> results) const;
   void run(const Request& request, const PlanKey& key, std::span<const Tensor> results) const;
 
  private:
@@ -52,6 +54,8 @@ class CallPlan : public Plan {
     const std::string* name;
     const char* complaint;
   };
+
+  void run_in_scope(const Request& request, const PlanKey& key, std::span<char*> buffers) const;
 
   const BoundCall& call_;
   Pass pass_;

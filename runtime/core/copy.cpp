@@ -10,6 +10,8 @@
 #include "runtime/core/profile.h"
 #include "runtime/core/strided.h"
 #include "runtime/core/thread_pool.h"
+#include "runtime/core/transfer.h"
+#include "runtime/device/device_scope.h"
 
 /// By instruction set, and then by source and destination dtype. Null where a pair passes through a
 /// third dtype. The kernels that transpose follow, by dtype.
@@ -21,18 +23,20 @@ namespace {
 
 constexpr size_t kKernelDims = 3;
 
-hg_kernel kernel_for(DType from, DType to, const std::vector<CopyDim>& dims) {
+hg_kernel kernel_for(const Plan& plan, DType from, DType to, const std::vector<CopyDim>& dims) {
   static const int isa =
       choose_isa("halograd", [](int level) { return hg_copy_kernels[level] != nullptr; });
   const bool transposes = from == to && dims[0].to_stride == 1 && dims[1].from_stride == 1 &&
                           dims[0].from_stride > 1 &&
                           std::min(dims[0].extent, dims[1].extent) >= kTransposedSide;
   const size_t row = transposes ? kAllDTypes.size() : static_cast<size_t>(from);
-  return hg_copy_kernels[isa][row * kAllDTypes.size() + static_cast<size_t>(to)];
+  const hg_kernel* table =
+      plan.is_on_device() ? device_copy_kernels(plan.op(), plan.device()) : hg_copy_kernels[isa];
+  return table[row * kAllDTypes.size() + static_cast<size_t>(to)];
 }
 
 /// Puts the destination's densest dimension first and the source's second, merging what it can.
-std::vector<CopyDim> simplified(std::vector<CopyDim> dims) {
+std::vector<CopyDim> simplified(std::vector<CopyDim> dims, bool on_device) {
   std::erase_if(dims, [](const CopyDim& dim) { return dim.extent == 1; });
   std::sort(dims.begin(), dims.end(), [](const CopyDim& a, const CopyDim& b) {
     return std::abs(a.to_stride) < std::abs(b.to_stride);
@@ -48,8 +52,13 @@ std::vector<CopyDim> simplified(std::vector<CopyDim> dims) {
   }
   const auto dense = std::find_if(merged.begin(), merged.end(),
                                   [](const CopyDim& dim) { return dim.from_stride == 1; });
-  if (dense != merged.end() && dense != merged.begin())
-    std::rotate(merged.begin() + 1, dense, dense + 1);
+  const bool transposes = dense != merged.end() && dense != merged.begin();
+  if (transposes) std::rotate(merged.begin() + 1, dense, dense + 1);
+  // Each position along a dimension that the kernel does not take is a launch.
+  if (on_device && merged.size() > kKernelDims) {
+    std::sort(merged.begin() + (transposes ? 2 : 1), merged.end(),
+              [](const CopyDim& a, const CopyDim& b) { return a.extent > b.extent; });
+  }
   // The kernel takes the first few dimensions, except those whose strides are too long for it.
   const auto far = std::stable_partition(merged.begin(), merged.end(), [](const CopyDim& dim) {
     return std::max(std::abs(dim.to_stride), std::abs(dim.from_stride)) <= kLargestExtent;
@@ -62,9 +71,9 @@ int64_t bytes_of(DType dtype) { return static_cast<int64_t>(element_size(dtype))
 
 class Copy final : public Instruction {
  public:
-  Copy(std::string_view op, hg_kernel kernel, CopySide to, CopySide from,
+  Copy(const Plan& plan, hg_kernel kernel, CopySide to, CopySide from,
        const std::vector<CopyDim>& dims)
-      : call_(op, kernel,
+      : call_(plan, kernel,
               2 * dims[0].extent * dims[1].extent * dims[2].extent >= kFewestThreadedElements),
         to_(to.address),
         from_(from.address) {
@@ -101,6 +110,39 @@ class Copy final : public Instruction {
   Address from_;
   std::vector<CopyDim> outer_;  ///< With strides in bytes.
 };
+
+class DriverCopy final : public Instruction {
+ public:
+  DriverCopy(Address to, Address from, int64_t bytes) : to_(to), from_(from), bytes_(bytes) {}
+
+  void run(const RunState& state) const override {
+    DeviceScope::innermost().copy_within(state.at(to_), state.at(from_), bytes_);
+  }
+
+ private:
+  Address to_;
+  Address from_;
+  int64_t bytes_;
+};
+
+bool is_one_stretch(const std::vector<CopyDim>& dims) {
+  return std::all_of(dims.begin() + 1, dims.end(),
+                     [](const CopyDim& dim) { return dim.extent == 1; }) &&
+         (dims[0].extent == 1 || (dims[0].to_stride == 1 && dims[0].from_stride == 1));
+}
+
+/// The dimension to halve if a device's kernel cannot span its share of the copy, or else kNone.
+int dim_to_halve(const Plan& plan, const std::vector<CopyDim>& dims) {
+  std::array<BufferDim, kKernelDims> longer{};
+  for (size_t dim = 0; dim < kKernelDims; ++dim) {
+    const auto& [extent, to_stride, from_stride] = dims[dim];
+    longer.at(dim) = {extent, std::max({std::abs(to_stride), std::abs(from_stride), int64_t{1}})};
+  }
+  if (span_of(longer) <= kLargestExtent) return kNone;
+  if (span_of(longer) > kMostElementsInPieces) refuse_too_many_pieces(plan.op());
+  const auto reach = [](const BufferDim& dim) { return (dim.extent - 1) * dim.stride; };
+  return static_cast<int>(std::ranges::max_element(longer, {}, reach) - longer.begin());
+}
 
 /// Converts each distinct source element once, into `middle`, and then copies that on.
 void plan_copy_through(Plan& plan, DType middle, CopySide to, CopySide from,
@@ -160,23 +202,34 @@ struct RecentCopies {
 void plan_copy(Plan& plan, CopySide to, CopySide from, std::vector<CopyDim> dims) {
   if (std::any_of(dims.begin(), dims.end(), [](const CopyDim& dim) { return dim.extent == 0; }))
     return;
-  dims = simplified(std::move(dims));
+  dims = simplified(std::move(dims), plan.is_on_device());
+  if (plan.is_on_device()) {
+    if (from.dtype == to.dtype && is_one_stretch(dims)) {
+      return plan.add(std::make_unique<DriverCopy>(to.address, from.address,
+                                                   dims[0].extent * bytes_of(to.dtype)));
+    }
+    if (const int dim = dim_to_halve(plan, dims); dim != kNone) {
+      const int64_t length = (dims[dim].extent + 1) / 2;
+      return plan_copy_in_pieces(plan, to, from, std::move(dims), dim, length);
+    }
+  }
   for (size_t dim = 0; dim < kKernelDims; ++dim) {
     if (dims[dim].extent <= kLargestExtent) continue;
     if (dims[dim].extent > kMostElementsInPieces) refuse_too_many_pieces(plan.op());
     return plan_copy_in_pieces(plan, to, from, std::move(dims), dim, int64_t{1} << 30);
   }
-  const hg_kernel kernel = kernel_for(from.dtype, to.dtype, dims);
+  const hg_kernel kernel = kernel_for(plan, from.dtype, to.dtype, dims);
   if (kernel == nullptr) {
     const DType middle =
         compute_dtype(compute_dtype(from.dtype) == from.dtype ? to.dtype : from.dtype);
     return plan_copy_through(plan, middle, to, from, std::move(dims));
   }
   // Only kernels that do not convert have fast paths for fills and transposes.
-  if (from.dtype != to.dtype && dims[0].from_stride == 0 && dims[0].extent > 1024) {
+  if (!plan.is_on_device() && from.dtype != to.dtype && dims[0].from_stride == 0 &&
+      dims[0].extent > 1024) {
     return plan_copy_through(plan, to.dtype, to, from, std::move(dims));
   }
-  plan.add(std::make_unique<Copy>(plan.op(), kernel, to, from, dims));
+  plan.add(std::make_unique<Copy>(plan, kernel, to, from, dims));
 }
 
 void plan_copy(Plan& plan, const Operand& to, const Operand& from) {
@@ -185,8 +238,9 @@ void plan_copy(Plan& plan, const Operand& to, const Operand& from) {
 }
 
 Operand plan_constant(Plan& plan, double value, DType dtype, const Sizes& shape) {
-  const Address address = plan.add_constant(bytes_of(dtype));
-  copy_elements(plan.constant_at(address), dtype, &value, DType::F64, {});
+  const Address address = plan.is_on_device() ? plan_device_constant(plan, value, dtype)
+                                              : plan.add_constant(bytes_of(dtype));
+  if (!plan.is_on_device()) copy_elements(plan.constant_at(address), dtype, &value, DType::F64, {});
   return {address, make_layout(dtype, shape, Sizes(shape.size(), 0))};
 }
 
@@ -201,18 +255,25 @@ void copy_elements(void* to, DType to_dtype, const void* from, DType from_dtype,
 
 void copy_tensor(const Tensor& to, const Tensor& from) {
   if (to.numel() == 0) return;
+  const Device device = to.body().device;
+  if (device != from.body().device) return transfer(to, from);
   RecentCopies::Entry unremembered;
   auto* recent = per_thread<RecentCopies>();
   const uint64_t hash = hashed(hashed(0, layout_of(to).hash), layout_of(from).hash);
   RecentCopies::Entry& known =
       recent == nullptr ? unremembered : recent->entries[hash % recent->entries.size()];
-  if (known.plan == nullptr || *known.to != layout_of(to) || *known.from != layout_of(from)) {
-    const auto plan = std::make_shared<Plan>("copy", 2);
+  if (known.plan == nullptr || known.plan->device() != device.kind || *known.to != layout_of(to) ||
+      *known.from != layout_of(from)) {
+    const auto plan = std::make_shared<Plan>("copy", 2, device.kind);
     plan_copy(*plan, {{0}, to.body().layout}, {{1}, from.body().layout});
     known = {to.body().layout, from.body().layout, plan};
   }
   // A caller's pool may make other copies on this thread meanwhile.
   const std::shared_ptr<const Plan> held = known.plan;
+  if (is_cpu(device)) return run_copy(*held, to.raw_data(), from.raw_data());
+  DeviceScope scope("copy", device);
+  note_use(scope, to);
+  note_use(scope, from);
   run_copy(*held, to.raw_data(), from.raw_data());
 }
 
@@ -221,7 +282,8 @@ Tensor copy_of(const Tensor& tensor, DType dtype) {
   const TensorLayout& layout = layout_of(tensor);
   const bool is_alike = layout.dtype == dtype && layout.numel > 0 && is_dense(layout) &&
                         std::ranges::count(layout.shape, 1) == 0;
-  Tensor result = new_tensor("copy", is_alike ? tensor.body().layout : dense_like(layout, dtype));
+  Tensor result = new_tensor("copy", is_alike ? tensor.body().layout : dense_like(layout, dtype),
+                             tensor.device());
   copy_tensor(result, tensor);
   return result;
 }

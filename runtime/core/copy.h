@@ -23,6 +23,7 @@ void plan_copy(Plan& plan, CopySide to, CopySide from, std::vector<CopyDim> dims
 void plan_copy(Plan& plan, const Operand& to, const Operand& from);
 void copy_elements(void* to, DType to_dtype, const void* from, DType from_dtype,
                    std::vector<CopyDim> dims);
+/// They may lie on different devices.
 void copy_tensor(const Tensor& to, const Tensor& from);
 
 /// One element of the plan's, broadcast to `shape`.

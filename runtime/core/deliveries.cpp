@@ -3,6 +3,7 @@
 #include "runtime/core/copy.h"
 #include "runtime/core/errors.h"
 #include "runtime/core/strided.h"
+#include "runtime/device/device_scope.h"
 
 namespace halograd::internal {
 
@@ -15,6 +16,8 @@ void Deliveries::add(const std::string& name, const Tensor& destination, const T
   if (destination.dtype() != result.dtype() || destination.shape() != result.shape()) {
     fail(op_, name, "must be " + spec_of(result).text() + ", not " + spec_of(destination).text());
   }
+  if (!can_serve_on(destination, result.device()))
+    refuse_device(op_, name, destination, "the call", result.device());
   if (!has_values(destination)) fail(op_, name, "has no data");
   if (repeats_elements(destination)) fail(op_, name, "is written, but repeats elements");
   for (const Tensor& earlier : destinations_) {
@@ -25,6 +28,7 @@ void Deliveries::add(const std::string& name, const Tensor& destination, const T
 }
 
 void Deliveries::write() {
+  if (results_.empty()) return;
   // A result may be a view of an input, and that input a destination.
   for (Tensor& result : results_) {
     const auto overlaps = [&](const Tensor& destination) {
@@ -32,9 +36,13 @@ void Deliveries::write() {
     };
     if (std::ranges::any_of(destinations_, overlaps)) result = copy_of(result, result.dtype());
   }
-  Plan plan(op_, 2 * results_.size());
+  const Device device = results_[0].device();
+  std::optional<DeviceScope> scope;
+  if (!is_cpu(device)) scope.emplace(op_, device);
+  Plan plan(op_, 2 * results_.size(), device.kind);
   std::vector<char*> buffers;
   const auto operand = [&](const Tensor& tensor) {
+    if (scope) note_use(*scope, tensor);
     buffers.push_back(tensor.body().data);
     return Operand{{static_cast<int>(buffers.size()) - 1}, tensor.body().layout};
   };

@@ -225,7 +225,7 @@ void kernel_vjp(PreparedCall& prepared, const Request& request, std::span<const 
     plan_vjp(prepared, key, plan, arguments);
   };
   const auto plan = prepared.plan(key, gradients.size(), fill);
-  plan->make_results(key, gradients);
+  plan->make_results(request.device, key, gradients);
   plan->run(request, key, gradients);
 }
 
@@ -239,7 +239,7 @@ void kernel_jvp(PreparedCall& prepared, const Request& request, std::span<const 
     plan_jvp(prepared, plan, arguments);
   };
   const auto plan = prepared.plan(key, results.size(), fill);
-  plan->make_results(key, results);
+  plan->make_results(request.device, key, results);
   plan->run(request, key, results);
 }
 

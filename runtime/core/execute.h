@@ -9,8 +9,9 @@ namespace halograd::internal {
 /// As forward() would lay them out. Null for an output that is masked off.
 std::vector<SharedLayout> output_layouts(const PreparedCall& prepared);
 
-/// Refuses a tensor that is not of its output's shape and dtype. `prefix` is for its name.
-void check_per_output(const BoundCall& call, std::span<const Tensor> tensors, const char* prefix);
+/// Refuses a tensor that is not of its output's shape, dtype and device. `prefix` is for its name.
+void check_per_output(const BoundCall& call, Device device, std::span<const Tensor> tensors,
+                      const char* prefix);
 
 /// What may still fail, and so must precede the update of a state. It gets the allocated results.
 using BeforeKernels = void (*)(PreparedCall&, const Request&, std::span<Tensor>);

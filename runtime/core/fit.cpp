@@ -6,6 +6,19 @@
 #include "runtime/core/thread_pool.h"
 
 namespace halograd::internal {
+namespace {
+
+uint32_t stored_as(DType dtype) {
+  return dtype == DType::F16    ? HG_STORED_F16
+         : dtype == DType::BF16 ? HG_STORED_BF16
+                                : HG_STORED_AS_COMPUTED;
+}
+
+bool is_preferred(const BufferDim& inner, InnerStride rule) {
+  return inner.stride == 1 || (inner.stride == 0 && rule == InnerStride::UnitOrSplat);
+}
+
+}  // namespace
 
 Fit::Fit(const Geometry& geometry, const Kernel& kernel)
     : geometry_(std::make_unique<Geometry>(geometry)),
@@ -26,10 +39,19 @@ Fit::Passage Fit::passage_for(const Buffer& buffer) {
   const BoundCall& call = geometry_->call;
   const Slot& slot = call.variant->slots[buffer.slot];
   const Geometry::View& view = geometry_->views[buffer.slot];
-  const DType wanted = slot.type == ValueType::Real ? compute_dtype(call.dtype)
-                                                    : call.dtype_of(slot, geometry_->entry);
+  DType wanted = slot.type == ValueType::Real ? compute_dtype(call.dtype)
+                                              : call.dtype_of(slot, geometry_->entry);
+  if (buffer.takes_16_bits && wanted == DType::F32 &&
+      stored_as(view.dtype) != HG_STORED_AS_COMPUTED)
+    wanted = view.dtype;
   Passage passage = direct(buffer);
   const bool misfits = passage.staged;
+  if (is_on_device() && !misfits && buffer.inner_stride != InnerStride::Any &&
+      !is_preferred(passage.dims[0], buffer.inner_stride)) {
+    int64_t elements = 1;
+    for (const BufferDim& dim : passage.dims) elements *= dim.extent;
+    copied_ += elements;
+  }
   if (misfits || view.dtype != wanted) passage = staged(buffer);
   if (misfits) copied_ += passage.elements;
   passage.dtype = wanted;
@@ -40,11 +62,16 @@ Fit::Passage Fit::passage_for(const Buffer& buffer) {
   return passage;
 }
 
-void Fit::stage_long_strides() {
+bool Fit::is_too_long(const Passage& passage) const {
   const auto is_long = [](const BufferDim& dim) { return std::abs(dim.stride) > kLargestExtent; };
+  return std::ranges::any_of(passage.dims, is_long) ||
+         (is_on_device() && span_of(passage.dims) > kLargestExtent);
+}
+
+void Fit::stage_long_strides() {
   for (size_t index = 0; index < passages_.size(); ++index) {
     Passage& passage = passages_[index];
-    if (std::ranges::none_of(passage.dims, is_long)) continue;
+    if (!is_too_long(passage)) continue;
     const DType dtype = passage.dtype;
     passage = staged(kernel_->buffers[index]);
     passage.dtype = dtype;
@@ -74,8 +101,8 @@ bool Fit::is_within_limits() const {
   for (size_t loop = 0; loop < loop_dims_.size(); ++loop) {
     if (extent(loop) > kLargestExtent) return false;
   }
-  return std::ranges::all_of(passages_, [](const Passage& passage) {
-    return std::ranges::all_of(passage.dims, &BufferDim::fits);
+  return std::ranges::all_of(passages_, [&](const Passage& passage) {
+    return std::ranges::all_of(passage.dims, &BufferDim::fits) && !is_too_long(passage);
   });
 }
 
@@ -96,7 +123,7 @@ Address Fit::stage(Plan& plan, const Passage& passage, const Geometry::View& sou
 
 void Fit::emit(Plan& plan, hg_kernel entry) const {
   const Plan::Scope scope(plan);
-  auto call = std::make_unique<KernelCall>(plan.op(), entry, touched() >= kFewestThreadedElements);
+  auto call = std::make_unique<KernelCall>(plan, entry, touched() >= kFewestThreadedElements);
   for (size_t loop = 0; loop < loop_dims_.size(); ++loop) call->add_extent(extent(loop));
   for (const NodeId scalar : kernel_->scalars)
     call->add_scalar(plan.add_scalar(geometry_->call, geometry_->entry, scalar));
@@ -110,7 +137,7 @@ void Fit::emit(Plan& plan, hg_kernel entry) const {
                         : !passage.staged ? view.address
                         : buffer.written  ? plan.add_temporary(passage.elements, passage.dtype)
                                           : stage(plan, passage, view));
-    call->add_buffer(addresses.back(), passage.dims);
+    call->add_buffer(addresses.back(), passage.dims, stored_as(passage.dtype));
   }
   plan.add(std::move(call));
 
@@ -180,7 +207,8 @@ Fit::Passage Fit::direct(const Buffer& buffer) const {
     passage.dims.push_back(
         {geometry_->size(dims), dims.empty() ? 1 : geometry_->stride(buffer.slot, dims[0])});
   }
-  passage.staged |= buffer.inner_stride != InnerStride::Any && passage.dims[0].stride != 1;
+  passage.staged |=
+      !is_on_device() && buffer.inner_stride != InnerStride::Any && passage.dims[0].stride != 1;
   return passage;
 }
 
@@ -191,7 +219,8 @@ Fit::Passage Fit::staged(const Buffer& buffer) const {
   for (const AxisSet loops : buffer.dims) {
     const Dims dims = dims_along(loops);
     const int64_t extent = geometry_->size(dims);
-    const InnerStride rule = passage.dims.empty() ? buffer.inner_stride : InnerStride::Any;
+    const InnerStride rule =
+        passage.dims.empty() && !is_on_device() ? buffer.inner_stride : InnerStride::Any;
     const bool broadcast =
         std::all_of(dims.begin(), dims.end(), [&](int dim) { return strides[dim] == 0; });
     if (broadcast && rule == InnerStride::Any) {

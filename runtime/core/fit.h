@@ -20,7 +20,7 @@ class Fit {
   [[nodiscard]] int64_t extent(size_t loop) const { return geometry_->size(loop_dims_[loop]); }
   /// The elements of all buffers.
   [[nodiscard]] int64_t touched() const;
-  /// The elements that are copied because of their strides.
+  /// The elements that are copied because of their strides, or that a device reads slowly for them.
   [[nodiscard]] int64_t copied() const { return copied_; }
   /// The size of all copies, those that convert included.
   [[nodiscard]] int64_t staged_bytes() const;
@@ -40,6 +40,8 @@ class Fit {
     std::vector<CopyDim> copy;  ///< From the tensor to that copy.
   };
 
+  [[nodiscard]] bool is_on_device() const { return geometry_->call.op.device != Device::Kind::Cpu; }
+  [[nodiscard]] bool is_too_long(const Passage& passage) const;
   [[nodiscard]] bool lies_inside(int a, int b) const;
   void fill_loops(size_t first);
   [[nodiscard]] Dims dims_along(AxisSet loops) const;

@@ -47,6 +47,11 @@ std::optional<Fit> choose_route(const Geometry& geometry, const Step& step) {
   return best;
 }
 
+bool beats_plain_forms(const Fit& route, const Geometry& geometry, const Step& step) {
+  return geometry.call.op.device == Device::Kind::Cpu ||
+         cost(route) <= cost(choose_form(geometry, step));
+}
+
 hg_kernel choose_entry(const Fit& fit) {
   const BoundCall& call = fit.geometry().call;
   const int entry = entry_for(fit.kernel(), arithmetic_of(call.dtype),

@@ -14,6 +14,9 @@ Fit choose_form(const Geometry& geometry, const Step& step);
 /// Step::pieces.
 std::optional<Fit> choose_route(const Geometry& geometry, const Step& step);
 
+/// On a device a route may lose to a plain form that suits the strides better.
+bool beats_plain_forms(const Fit& route, const Geometry& geometry, const Step& step);
+
 /// The form's compiled code for the call's dtype.
 hg_kernel choose_entry(const Fit& fit);
 

@@ -155,7 +155,7 @@ void run_forward(PreparedCall& prepared, const Request& request, PlanKey& key,
     ForwardPlanner(prepared, key, plan, arguments).plan();
   };
   const auto plan = prepared.plan(key, results.size(), fill);
-  plan->make_results(key, results);
+  plan->make_results(request.device, key, results);
   if (before_kernels != nullptr) before_kernels(prepared, request, results);
   plan->run(request, key, results);
   if (!writes) return;
@@ -191,10 +191,14 @@ std::vector<SharedLayout> output_layouts(const PreparedCall& prepared) {
   return layouts;
 }
 
-void check_per_output(const BoundCall& call, std::span<const Tensor> tensors, const char* prefix) {
+void check_per_output(const BoundCall& call, Device device, std::span<const Tensor> tensors,
+                      const char* prefix) {
   const auto same = [](const Sym& expected, int64_t found) { return expected.integer() == found; };
   for (size_t output = 0; output < tensors.size(); ++output) {
     if (!tensors[output].defined()) continue;
+    if (!can_serve_on(tensors[output], device))
+      refuse_device(call.op.name, prefix + output_name(call, output), tensors[output], "the call",
+                    device);
     const TensorLayout& layout = layout_of(tensors[output]);
     const std::optional<TensorSpec>& spec = call.outputs[output];
     if (spec && spec->dtype == layout.dtype && std::ranges::equal(spec->shape, layout.shape, same))
@@ -213,7 +217,7 @@ void forward(PreparedCall& prepared, const Request& request, std::span<Tensor> r
 
 void forward_into(PreparedCall& prepared, const Request& request,
                   std::span<const Tensor> destinations) {
-  check_per_output(prepared.call, destinations, "");
+  check_per_output(prepared.call, request.device, destinations, "");
   PlanKey key(Pass::ForwardInto);
   key.add(destinations);
   run_forward(prepared, request, key, {}, nullptr);

@@ -6,6 +6,8 @@
 #include "runtime/core/copy.h"
 #include "runtime/core/errors.h"
 #include "runtime/core/planner.h"
+#include "runtime/core/transfer.h"
+#include "runtime/device/device_scope.h"
 
 namespace halograd::internal {
 namespace {
@@ -33,24 +35,21 @@ Operand converted(Plan& plan, const Operand& operand, DType dtype) {
 /// Reads what a check's kernel has found.
 class Verdict final : public Instruction {
  public:
-  Verdict(std::string_view op, const IndexCheck& check, Address code, std::string limit)
-      : op_(op), check_(check), code_(code), limit_(std::move(limit)) {}
+  Verdict(const Plan& plan, Address code, Complaint complaint)
+      : is_deferred_(plan.is_on_device()),
+        code_(code),
+        complaint_(std::make_shared<const Complaint>(std::move(complaint))) {}
 
   void run(const RunState& state) const override {
+    if (is_deferred_) return DeviceScope::innermost().add_verdict(state.at(code_), complaint_);
     const int64_t code = *reinterpret_cast<const int64_t*>(state.at(code_));
-    if (code <= 0) return;
-    if (check_.limit == kNone) fail(op_, check_.argument, check_.message);
-    fail(op_, check_.argument,
-         "the index " + std::to_string(code % 2 == 0 ? code / 2 - 1 : -(code / 2) - 1) +
-             " is outside [" + (check_.wraps ? "-" + limit_ : "0") + ", " + limit_ + ")",
-         ErrorKind::IndexOutOfRange);
+    if (code > 0) throw complaint_->error(code);
   }
 
  private:
-  std::string_view op_;
-  const IndexCheck& check_;
+  bool is_deferred_;
   Address code_;
-  std::string limit_;
+  std::shared_ptr<const Complaint> complaint_;
 };
 
 }  // namespace
@@ -70,7 +69,7 @@ std::vector<const Step*> needed_steps(const Program& program, std::vector<int> w
 
 void plan_library_op(Plan& plan, std::string_view name, const OperandArguments& arguments,
                      const Operand& output) {
-  const BoundCall call(find_library_op(name),
+  const BoundCall call(twin_of(find_library_op(name), plan.device()),
                        map_tensors<TensorSpec>(arguments, [](const Operand& given) {
                          const Sizes& shape = given.layout->shape;
                          return TensorSpec{given.layout->dtype, {shape.begin(), shape.end()}};
@@ -142,9 +141,16 @@ void Frame::prepare_read(int slot) {
     return;
   }
   if (on_read) on_read(info, operand);
-  if (operand.layout->dtype != call_.dtype && call_.dtype != compute_dtype(call_.dtype) &&
-      call_.rounds_first(info)) {
-    // ATen rounds to the common dtype first, although it then computes in a wider one.
+  // ATen rounds to the common dtype first, although it then computes in a wider one.
+  const DType wide = compute_dtype(call_.dtype);
+  const bool rounds =
+      operand.layout->dtype != call_.dtype && call_.dtype != wide && call_.rounds_first(info);
+  if (plan_.is_on_device() && info.parameter != kNone && call_.is_number(info) &&
+      operand.address.buffer == kNumbersBuffer) {
+    const DType dtype = rounds ? call_.dtype : wide;
+    operand = {plan_device_number(plan_, operand, dtype),
+               make_layout(dtype, operand.layout->shape, operand.layout->strides)};
+  } else if (rounds) {
     operand = converted(plan_, operand, call_.dtype);
   }
 }
@@ -168,7 +174,7 @@ Operand Frame::alias_for(const Step& step, const Geometry& geometry) const {
   const Slot& from = slot_at(step.reads[0]);
   const Operand& incoming = operands_[step.reads[0]];
   if (from.role != Role::Cotangent || incoming.layout->dtype != call_.dtype_of(to, entry_) ||
-      plan_.constant_at(incoming.address) != nullptr || !passes_on(step)) {
+      !plan_.is_given(incoming.address) || !passes_on(step)) {
     return {};
   }
   const Sizes shape = full_shape(step.writes[0]);
@@ -220,9 +226,14 @@ void Frame::check_indices(bool for_derivative) {
     if (for_derivative && !is_checked_again(check)) continue;
     if (check.when != kNone && entry_.evaluate(check.when).integer() == 0) continue;
     compute(call_.variant->check, {check.slot});
+    std::string range;
+    if (check.limit != kNone) {
+      const std::string limit = entry_.evaluate(check.limit).text();
+      range = "[" + (check.wraps ? "-" + limit : "0") + ", " + limit + ")";
+    }
     plan_.add(
-        std::make_unique<Verdict>(call_.op.name, check, operands_[check.slot].address,
-                                  check.limit == kNone ? "" : entry_.evaluate(check.limit).text()));
+        std::make_unique<Verdict>(plan_, operands_[check.slot].address,
+                                  Complaint(call_.op.name, check.argument, check.message, range)));
   }
 }
 

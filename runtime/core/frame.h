@@ -10,6 +10,9 @@ namespace halograd::internal {
 
 using OperandArguments = std::vector<ArgumentOf<Operand>>;
 
+/// The buffer of a call's plan that holds its numbers. It is always on the host.
+constexpr int kNumbersBuffer = 0;
+
 /// The steps of `program` that the `wanted` slots need, in order.
 std::vector<const Step*> needed_steps(const Program& program, std::vector<int> wanted);
 

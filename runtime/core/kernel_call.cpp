@@ -3,6 +3,7 @@
 #include "runtime/core/errors.h"
 #include "runtime/core/inline_vector.h"
 #include "runtime/core/thread_pool.h"
+#include "runtime/device/kernel_context.h"
 
 namespace halograd::internal {
 namespace {
@@ -30,6 +31,16 @@ void refuse_too_many_pieces(std::string_view op) {
   fail(op, "its tensors", "need more than 2^42 elements in one pass", ErrorKind::Unsupported);
 }
 
+int64_t span_of(std::span<const BufferDim> dims) {
+  double elements = 1;
+  double reach = 0;
+  for (const auto& [extent, stride] : dims) {
+    elements *= static_cast<double>(extent);
+    reach += static_cast<double>(extent - 1) * static_cast<double>(std::abs(stride));
+  }
+  return static_cast<int64_t>(std::min(std::max(elements, reach), 2.0 * kMostElementsInPieces));
+}
+
 int32_t KernelCall::narrowed(int64_t value) const {
   if (value < -kLargestExtent || value > kLargestExtent) {
     fail(op_, "its tensors",
@@ -40,30 +51,51 @@ int32_t KernelCall::narrowed(int64_t value) const {
   return static_cast<int32_t>(value);
 }
 
-void KernelCall::add_buffer(Address address, std::span<const BufferDim> dims) {
+void KernelCall::add_buffer(Address address, std::span<const BufferDim> dims, uint32_t stored) {
+  if (on_device_ && span_of(dims) > kLargestExtent) {
+    fail(op_, "its tensors", "span more elements than a device's kernels count in 32 bits",
+         ErrorKind::Unsupported);
+  }
   buffers_.push_back(
-      {address, static_cast<int32_t>(dims_.size()), static_cast<int32_t>(dims.size())});
+      {address, static_cast<int32_t>(dims_.size()), static_cast<int32_t>(dims.size()), stored});
   for (const BufferDim& dim : dims)
     dims_.push_back({0, narrowed(dim.extent), narrowed(dim.stride), 0});
 }
 
-void KernelCall::run(const RunState& state) const {
-  KernelContext context = kernel_context(threaded_);
-  void* first_argument = &context;
+template <bool OnDevice>
+inline int KernelCall::call(void* context, const RunState& state) const {
   InlineVector<const void*, 48> arguments;
   InlineVector<HalideBuffer, 16> buffers;
   InlineVector<int32_t, 16> extents;
   const void** argument = arguments.extend(1 + extents_.size() + scalars_.size() + buffers_.size());
   HalideBuffer* buffer = buffers.extend(buffers_.size());
   int32_t* extent = extents.extend(extents_.size());
-  *argument++ = static_cast<const void*>(&first_argument);
+  *argument++ = static_cast<const void*>(&context);
   for (const int32_t value : extents_) *argument++ = &(*extent++ = value);
   for (const size_t place : scalars_) *argument++ = &state.scalars[place];
-  for (const auto& [address, first_dim, rank] : buffers_) {
+  for (const auto& [address, first_dim, rank, stored] : buffers_) {
     *buffer = {.host = state.at(address), .dimensions = rank, .dim = dims_.data() + first_dim};
+    if constexpr (OnDevice) {
+      buffer->device = reinterpret_cast<uintptr_t>(buffer->host);
+      buffer->type = stored;
+    }
     *argument++ = buffer++;
   }
-  if (const int status = kernel_(const_cast<void**>(arguments.data()))) refuse(status);
+  return kernel_(const_cast<void**>(arguments.data()));
+}
+
+void KernelCall::run(const RunState& state) const {
+  if (on_device_) [[unlikely]]
+    return run_on_device(state);
+  KernelContext context = kernel_context(threaded_);
+  if (const int status = call<false>(&context, state)) refuse(status);
+}
+
+void KernelCall::run_on_device(const RunState& state) const {
+  DeviceKernelContext context;
+  const int status = call<true>(&context, state);
+  if (context.failure != nullptr) std::rethrow_exception(context.failure);
+  if (status != 0) refuse(status);
 }
 
 void KernelCall::refuse(int status) const {

@@ -23,18 +23,22 @@ struct BufferDim {
   int64_t stride;
 };
 
+/// A device's kernels count a whole buffer's elements and offsets in 32 bits too. This gives the
+/// greater of those two needs, or some number beyond kMostElementsInPieces.
+int64_t span_of(std::span<const BufferDim> dims);
+
 /// Thrown for a kernel that returns kDeclined. The planner has something catch it.
 struct Declined : std::exception {};
 
 class KernelCall final : public Instruction {
  public:
-  /// `op` is for messages.
-  KernelCall(std::string_view op, hg_kernel kernel, bool threaded)
-      : op_(op), kernel_(kernel), threaded_(threaded) {}
+  KernelCall(const Plan& plan, hg_kernel kernel, bool threaded)
+      : op_(plan.op()), kernel_(kernel), threaded_(threaded), on_device_(plan.is_on_device()) {}
 
   void add_extent(int64_t extent) { extents_.push_back(narrowed(extent)); }
   void add_scalar(size_t place) { scalars_.push_back(place); }
-  void add_buffer(Address address, std::span<const BufferDim> dims);
+  void add_buffer(Address address, std::span<const BufferDim> dims,
+                  uint32_t stored = HG_STORED_AS_COMPUTED);
   void run(const RunState& state) const override;
 
  private:
@@ -47,14 +51,19 @@ class KernelCall final : public Instruction {
     Address address;
     int32_t first_dim;
     int32_t rank;
+    uint32_t stored;
   };
 
   [[nodiscard]] int32_t narrowed(int64_t value) const;
+  template <bool OnDevice>
+  int call(void* context, const RunState& state) const;
+  void run_on_device(const RunState& state) const;
   [[noreturn]] void refuse(int status) const;
 
   std::string_view op_;
   hg_kernel kernel_;
   bool threaded_;
+  bool on_device_;
   std::vector<int32_t> extents_;
   std::vector<size_t> scalars_;
   std::vector<Buffer> buffers_;

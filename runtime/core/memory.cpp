@@ -18,6 +18,7 @@
 #include "runtime/core/errors.h"
 #include "runtime/core/per_thread.h"
 #include "runtime/core/prepared_call.h"
+#include "runtime/device/devices.h"
 
 namespace halograd {
 namespace {
@@ -261,6 +262,7 @@ void release_cached_memory() {
   internal::forget_prepared_calls();
   if (auto* own = internal::per_thread<ThreadCache>()) own->clear();
   Cache::instance().release_all();
+  internal::release_cached_device_memory();
 }
 
 }  // namespace halograd

@@ -39,12 +39,13 @@ void check_seal(const std::string& path) {
 std::vector<Op> load_pack(const std::string& path) {
   check_seal(path);
   // Never closed, since its ops stay registered.
-  void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  const std::string absolute = std::filesystem::absolute(path);
+  void* library = dlopen(absolute.c_str(), RTLD_NOW | RTLD_LOCAL);
   const void* index = library == nullptr ? nullptr : dlsym(library, "hg_pack");
   if (index == nullptr) internal::fail("pack", path, std::string("cannot be loaded: ") + dlerror());
   std::vector<Op> ops;
   for (const internal::LoadedOp* op :
-       internal::add_pack(*static_cast<const hg_pack_index*>(index))) {
+       internal::add_pack(*static_cast<const hg_pack_index*>(index), absolute)) {
     ops.emplace_back(*op);
   }
   return ops;

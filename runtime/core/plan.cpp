@@ -4,6 +4,7 @@
 
 #include "runtime/core/inline_vector.h"
 #include "runtime/core/memory.h"
+#include "runtime/device/device_scope.h"
 
 namespace halograd::internal {
 namespace {
@@ -48,7 +49,13 @@ struct Temporaries {
 }  // namespace
 
 Plan::Plan(std::string_view op, size_t given, const BoundCall* owner)
-    : op_(op), given_(static_cast<int>(given)), owner_(owner) {}
+    : op_(op),
+      given_(static_cast<int>(given)),
+      device_(owner == nullptr ? Device::Kind::Cpu : owner->op.device),
+      owner_(owner) {}
+
+Plan::Plan(std::string_view op, size_t given, Device::Kind device)
+    : op_(op), given_(static_cast<int>(given)), device_(device) {}
 
 Address Plan::add_constant(int64_t bytes) {
   const Address address{given_, std::ssize(constants_) * 8};
@@ -98,16 +105,31 @@ void Plan::run(std::span<char*> buffers, std::span<const int64_t> block_starts) 
     of_block.append(scalars_);
     evaluate_scalars(of_block, block_starts);
   }
+  const KernelScalar* scalars = block_starts.empty() ? scalars_.data() : of_block.data();
+  if (is_on_device()) [[unlikely]]
+    return run_on_device(buffers, scalars);
   buffers[given_] = reinterpret_cast<char*>(const_cast<int64_t*>(constants_.data()));
-  buffers[nothing().buffer] = nothing_at_all();
+  buffers[given_ + 1] = nothing_at_all();
   Temporaries temporaries(buffers.data() + given_ + kOwnBuffers);
   for (const int64_t bytes : temporaries_) {
     *temporaries.end = static_cast<char*>(allocate_or_refuse(op_, "its scratch space", bytes));
     ++temporaries.end;
   }
 
-  const RunState state{buffers.data(), block_starts.empty() ? scalars_.data() : of_block.data()};
+  const RunState state{buffers.data(), scalars};
   for (const std::unique_ptr<Instruction>& instruction : code_) instruction->run(state);
+}
+
+void Plan::run_on_device(std::span<char*> buffers, const KernelScalar* scalars) const {
+  DeviceScope& scope = DeviceScope::innermost();
+  buffers[given_] = nullptr;
+  buffers[given_ + 1] = reads_nothing_ ? scope.zeros() : nullptr;
+  const std::span<char*> temporaries = buffers.subspan(given_ + kOwnBuffers, temporaries_.size());
+  for (size_t index = 0; index < temporaries.size(); ++index)
+    temporaries[index] = scope.allocate_scratch(temporaries_[index]);
+  for (const std::unique_ptr<Instruction>& instruction : code_)
+    instruction->run({buffers.data(), scalars});
+  for (const char* temporary : temporaries) scope.release_scratch(temporary);
 }
 
 }  // namespace halograd::internal

@@ -57,10 +57,18 @@ class Plan {
   /// It runs on `given` buffers of its caller's. `op` must outlive it, and so must `owner`, the
   /// call whose values may change between runs.
   Plan(std::string_view op, size_t given, const BoundCall* owner = nullptr);
+  Plan(std::string_view op, size_t given, Device::Kind device);
 
   [[nodiscard]] std::string_view op() const { return op_; }
+  /// Unless it is the CPU, run() needs a DeviceScope around it, and there are no constants.
+  [[nodiscard]] Device::Kind device() const { return device_; }
+  [[nodiscard]] bool is_on_device() const { return device_ != Device::Kind::Cpu; }
+  [[nodiscard]] bool is_given(Address address) const { return address.buffer < given_; }
   /// Stands in for an empty tensor, which a clamped index may still read at position 0.
-  [[nodiscard]] Address nothing() const { return {given_ + 1}; }
+  Address nothing() {
+    reads_nothing_ = true;
+    return {given_ + 1};
+  }
 
   /// Zeros, to be written while planning.
   Address add_constant(int64_t bytes);
@@ -106,10 +114,13 @@ class Plan {
 
   void evaluate_scalars(std::span<KernelScalar> scalars,
                         std::span<const int64_t> block_starts = {}) const;
+  void run_on_device(std::span<char*> buffers, const KernelScalar* scalars) const;
 
   std::string_view op_;
   int given_;
-  const BoundCall* owner_;
+  Device::Kind device_;
+  bool reads_nothing_ = false;
+  const BoundCall* owner_ = nullptr;
   std::vector<int64_t> constants_;
   std::vector<int64_t> temporaries_;  ///< The size of each, in bytes.
   size_t live_ = 0;

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <functional>
 
+#include "runtime/core/errors.h"
 #include "runtime/core/form_choice.h"
 #include "runtime/core/frame.h"
 #include "runtime/core/pieces.h"
 #include "runtime/core/sorting.h"
+#include "runtime/device/devices.h"
 
 namespace halograd::internal {
 namespace {
@@ -17,8 +19,9 @@ bool stages_too_much(const Fit& fit, int halvings) {
   constexpr int kMostHalvings = 8;
   constexpr int64_t kInCache = int64_t{1} << 20;
   constexpr int64_t kInMemory = int64_t{1} << 28;
-  return halvings < kMostHalvings &&
-         fit.staged_bytes() > (fit.kernel().in_place ? kInCache : kInMemory);
+  const bool cuts_for_free =
+      fit.kernel().in_place && fit.geometry().call.op.device == Device::Kind::Cpu;
+  return halvings < kMostHalvings && fit.staged_bytes() > (cuts_for_free ? kInCache : kInMemory);
 }
 
 void plan_halves(Plan& plan, const Geometry& whole, const Step& step, int dim,
@@ -82,13 +85,14 @@ void plan_route_or_kernel(Plan& plan, const Geometry& geometry, const Step& step
   constexpr int64_t kInCache = int64_t{1} << 22;
   const std::optional<Fit> route = choose_route(geometry, step);
   const bool outgrows =
-      step.pieces != kNone &&
+      step.pieces != kNone && !plan.is_on_device() &&
       (route ? route->staged_bytes() : choose_form(geometry, step).staged_bytes()) > kInCache;
   if (const int dim = outgrows ? dim_of_pieces(geometry, step) : kNone; dim != kNone) {
     return plan_halves(plan, geometry, step, dim,
                        [&](const Geometry& half) { plan_route_or_kernel(plan, half, step); });
   }
-  if (!route || !route->is_within_limits()) return plan_kernel(plan, geometry, step, 0);
+  if (!route || !route->is_within_limits() || !beats_plain_forms(*route, geometry, step))
+    return plan_kernel(plan, geometry, step, 0);
   const size_t first = plan.length();
   route->emit(plan, choose_entry(*route));
   if (!route->kernel().may_decline) return;
@@ -100,6 +104,11 @@ void plan_route_or_kernel(Plan& plan, const Geometry& geometry, const Step& step
 }  // namespace
 
 void plan_step(Plan& plan, const Geometry& geometry, const Step& step) {
+  if (step.sorts != kNone && plan.is_on_device()) {
+    fail(plan.op(), geometry.call.op.parameters[0].name,
+         std::string("is on ") + kind_name(plan.device()) + ", but only the CPU sorts",
+         ErrorKind::Unsupported);
+  }
   if (std::ranges::all_of(step.writes, [&](int slot) { return geometry.views[slot].empty; }))
     return;
   if (step.sorts != kNone) return plan_sort(plan, geometry, step);

@@ -18,14 +18,14 @@ BoundCall bind(const Request& request) {
     for (const Number* item = next - request.shares[index].items; item != next; ++item)
       specs[index].numbers.push_back(item->sym());
   }
-  return {request.op, std::move(specs)};
+  return {*request.twin, std::move(specs)};
 }
 
 }  // namespace
 
 PreparedCall::PreparedCall(const Request& request)
     : call(bind(request)),
-      serial_(request.op.serial.number),
+      serial_(request.twin->serial.number),
       shares_(request.shares.begin(), request.shares.end()),
       numbers_(request.numbers.begin(), request.numbers.end()) {
   const Variant& variant = *call.variant;
@@ -50,7 +50,7 @@ PreparedCall::PreparedCall(const Request& request)
 }
 
 bool PreparedCall::has_form_of(const Request& request) const {
-  if (serial_ != request.op.serial.number ||
+  if (serial_ != request.twin->serial.number ||
       std::memcmp(shares_.data(), request.shares.data(), std::span(shares_).size_bytes()) != 0)
     return false;
   for (size_t index = 0; index < layouts_.size(); ++index) {

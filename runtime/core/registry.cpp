@@ -22,12 +22,18 @@ constexpr std::string_view kLibraryPrefix = "halograd::";
 
 std::atomic<uint64_t> packs_added{0};
 
+static_assert(static_cast<int>(Device::Kind::Cuda) == HG_PACK_CUDA &&
+              static_cast<int>(Device::Kind::OpenCl) == HG_PACK_OPENCL);
+
 OpsByName read_pack(const hg_pack_index& pack) {
   check_pack_format(pack.name, pack.format);
+  if (pack.device >= HG_PACK_DEVICES)
+    fail("pack", pack.name, "is for a device that this runtime lacks", ErrorKind::Unsupported);
   OpsByName ops;
   for (size_t index = 0; index < pack.file_count; ++index) {
     const hg_op_file* file = pack.files[index];
-    file += choose_isa(pack.name, [&](int isa) { return file[isa].kernels != nullptr; });
+    if (pack.device == HG_PACK_CPU)
+      file += choose_isa(pack.name, [&](int isa) { return file[isa].kernels != nullptr; });
     const std::string_view bytes(file->descriptors, file->descriptors_size);
     if (checksum(bytes) != file->checksum) fail("pack", pack.name, "is damaged");
     std::vector<OpDescriptor> descriptors;
@@ -64,26 +70,36 @@ class Registry {
   }
 
   /// Only inside with_ops(). Adding a pack again changes nothing.
-  const std::vector<const LoadedOp*>& add(const hg_pack_index& pack) {
+  const std::vector<const LoadedOp*>& add(const hg_pack_index& pack, const std::string& path = "") {
     if (const auto known = packs_.find(&pack); known != packs_.end()) return known->second;
     OpsByName added = read_pack(pack);
-    OpsByName& peers = pack.is_library != 0 ? library : users;
+    OpsOfDevice& all = devices.at(pack.device);
+    OpsByName& peers = pack.is_library != 0 ? all.library : all.users;
     std::vector<const LoadedOp*> own;
-    for (const auto& [name, op] : added) {
+    for (auto& [name, op] : added) {
       if (peers.contains(name)) {
         fail("pack", pack.name,
              "defines the op " + name + ", which " + peers.at(name).pack + " has already");
       }
-      own.push_back(&op);
+      op.path = path;
+      if (pack.device == HG_PACK_CPU) own.push_back(&op);
     }
     const std::vector<const LoadedOp*>& kept = packs_[&pack] = std::move(own);
     peers.merge(added);
+    if (pack.is_library != 0) all.library_pack = &pack;
     ++packs_added;
     return kept;
   }
 
-  OpsByName library;
-  OpsByName users;
+  struct OpsOfDevice {
+    OpsByName library;
+    OpsByName users;
+    const hg_pack_index* library_pack = nullptr;
+  };
+
+  std::array<OpsOfDevice, HG_PACK_DEVICES> devices;
+  const OpsByName& library = devices[HG_PACK_CPU].library;
+  const OpsByName& users = devices[HG_PACK_CPU].users;
 
  private:
   Registry() {
@@ -139,6 +155,7 @@ LoadedOp::LoadedOp(OpDescriptor descriptor, const hg_op_file* kernels, const hg_
       file(kernels),
       pack(index.name),
       in_library(index.is_library != 0),
+      device(static_cast<Device::Kind>(index.device)),
       output_count(variants[0].slots_of(Role::Output).size()),
       takes_masks(std::ranges::any_of(variants[0].axes,
                                       [](const AxisInfo& axis) { return axis.pickers > 0; })) {
@@ -172,8 +189,24 @@ void check_pack_format(std::string_view pack, uint64_t format) {
        ErrorKind::Unsupported);
 }
 
-std::vector<const LoadedOp*> add_pack(const hg_pack_index& pack) {
-  return Registry::instance().with_ops([&](Registry& registry) { return registry.add(pack); });
+std::vector<const LoadedOp*> add_pack(const hg_pack_index& pack, const std::string& path) {
+  return Registry::instance().with_ops(
+      [&](Registry& registry) { return registry.add(pack, path); });
+}
+
+const LoadedOp* find_twin(const LoadedOp& op, Device::Kind device) {
+  return Registry::instance().with_ops([&](const Registry& registry) {
+    const Registry::OpsOfDevice& all = registry.devices.at(static_cast<size_t>(device));
+    const OpsByName& peers = op.in_library ? all.library : all.users;
+    const auto found = peers.find(op.name);
+    return found == peers.end() ? nullptr : &found->second;
+  });
+}
+
+const hg_pack_index* library_pack(Device::Kind device) {
+  return Registry::instance().with_ops([&](const Registry& registry) {
+    return registry.devices.at(static_cast<size_t>(device)).library_pack;
+  });
 }
 
 const LoadedOp& find_op(std::string_view name) {

@@ -6,6 +6,7 @@
 #include "runtime/core/errors.h"
 #include "runtime/core/shorthands.h"
 #include "runtime/core/strided.h"
+#include "runtime/device/devices.h"
 
 namespace halograd::internal {
 namespace {
@@ -18,6 +19,13 @@ Number real_number(double value) { return {std::bit_cast<int64_t>(value), Number
   fail(op.name, "arguments",
        "it takes " + std::to_string(op.parameters.size()) + " at most, not " +
            std::to_string(count));
+}
+
+/// Reading it would wait for the device.
+[[noreturn]] void refuse_item(const LoadedOp& op, size_t parameter, const Tensor& tensor) {
+  fail(op.name, op.parameters[parameter].name,
+       "is read as a number, so it must be on the CPU, not on " + tensor.device().name(),
+       ErrorKind::Unsupported);
 }
 
 }  // namespace
@@ -35,9 +43,10 @@ Sym Number::sym() const {
   }
 }
 
-Request::Request(const LoadedOp& loaded, const Arguments& given) : op(loaded) {
+Request::Request(const LoadedOp& loaded, const Arguments& given, std::span<const Tensor> outputs)
+    : op(loaded) {
   read(given);
-  finish();
+  finish(outputs);
 }
 
 Request::Request(const LoadedOp& loaded, std::span<const ArgumentView> given) : op(loaded) {
@@ -65,7 +74,12 @@ Request::Request(const LoadedOp& loaded, std::span<const ArgumentView> given) : 
 }
 
 Request::Request(const Request& model, std::span<const Tensor> others)
-    : op(model.op), shares(model.shares), numbers(model.numbers), hash(model.hash) {
+    : op(model.op),
+      twin(model.twin),
+      device(model.device),
+      shares(model.shares),
+      numbers(model.numbers),
+      hash(model.hash) {
   for (const Tensor& tensor : others) tensors.push_back(&tensor);
 }
 
@@ -98,26 +112,71 @@ inline void Request::add_tensors(Share& share, std::span<const Tensor> list) {
     tensors.push_back(&tensor);
     ++share.tensors;
     if (op.items[index] == 0 || tensor.numel() != 1) continue;
+    if (has_values(tensor) && !is_cpu(tensor.device())) refuse_item(op, index, tensor);
     numbers.push_back(has_values(tensor) ? real_number(tensor.item())
                                          : Number{0, Number::Kind::Unknown});
     ++share.items;
   }
 }
 
-void Request::finish() {
+void Request::read_instead(std::shared_ptr<const Arguments> changed) {
+  spelled_out_ = std::move(changed);
+  shares.resize(0);
+  numbers.resize(0);
+  tensors.resize(0);
+  read(*spelled_out_);
+  shares.resize(op.items.size());
+}
+
+[[gnu::cold]] void Request::settle_device(std::span<const Tensor> outputs) {
+  if (tensors.empty()) {
+    const auto output = std::ranges::find_if(outputs, &Tensor::defined);
+    device = output == outputs.end() ? default_device() : output->device();
+  }
+  const auto for_each_tensor = [&](auto visit) {
+    const Tensor* const* next = tensors.data();
+    for (size_t index = 0; index < shares.size(); ++index) {
+      for (size_t entry = 0; entry < shares[index].tensors; ++entry) visit(index, **next++);
+    }
+  };
+  std::string_view decider = "device";
+  for_each_tensor([&](size_t index, const Tensor& tensor) {
+    if (!is_cpu(device) || is_cpu(tensor.device())) return;
+    device = tensor.device();
+    decider = op.parameters[index].name;
+  });
+  // As in ATen, a tensor of no dimensions on the CPU counts as a number.
+  std::vector<size_t> lone_values;
+  for_each_tensor([&](size_t index, const Tensor& tensor) {
+    if (op.items[index] != 0 || can_serve_on(tensor, device)) return;
+    if (!is_cpu(tensor.device()) || tensor.rank() != 0 || !takes_number(op, index))
+      refuse_device(op.name, op.parameters[index].name, tensor, decider, device);
+    lone_values.push_back(index);
+  });
+  twin = &twin_of(op, device, decider);
+  if (lone_values.empty()) return;
+  const auto changed = std::make_shared<Arguments>(arguments());
+  for (const size_t index : lone_values) {
+    for (Tensor& tensor : (*changed)[index].tensors) tensor = tensor.to(device);
+  }
+  read_instead(changed);
+}
+
+void Request::finish(std::span<const Tensor> outputs) {
   const auto is_mask = [](const Tensor* tensor) { return may_be_mask(*tensor); };
   if (op.takes_masks && std::any_of(tensors.begin(), tensors.end(), is_mask)) {
     const auto changed = std::make_shared<Arguments>(arguments());
     spell_out_masks(op, *changed);
-    spelled_out_ = changed;
-    shares.resize(0);
-    numbers.resize(0);
-    tensors.resize(0);
-    read(*changed);
+    read_instead(changed);
   }
   shares.resize(op.items.size());
 
-  uint64_t sum = op.serial.number;
+  bool is_plain = !tensors.empty() && op.device == Device::Kind::Cpu;
+  for (const Tensor* tensor : tensors) is_plain &= is_cpu(tensor->body().device);
+  if (!is_plain) [[unlikely]]
+    settle_device(outputs);
+
+  uint64_t sum = twin->serial.number;
   for (const Tensor* tensor : tensors) sum = std::rotl(sum, 7) + layout_of(*tensor).hash;
   const Number* number = numbers.data();
   for (size_t index = 0; number != numbers.end(); ++index) {

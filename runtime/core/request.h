@@ -39,7 +39,8 @@ class Request {
   using Shares = InlineVector<Share, 16>;
   using Numbers = InlineVector<Number, 16>;
 
-  Request(const LoadedOp& loaded, const Arguments& given);
+  /// If no argument is a tensor, the call runs where its `outputs` are.
+  Request(const LoadedOp& loaded, const Arguments& given, std::span<const Tensor> outputs = {});
   Request(const LoadedOp& loaded, std::span<const ArgumentView> given);
   /// An equal request on other tensors of the same layouts.
   Request(const Request& model, std::span<const Tensor> others);
@@ -49,6 +50,8 @@ class Request {
   [[nodiscard]] bool requires_grad() const;
 
   const LoadedOp& op;
+  const LoadedOp* twin = &op;  ///< It has the kernels for `device`.
+  Device device;
   Shares shares;
   Numbers numbers;
   InlineVector<const Tensor*, 8> tensors;  ///< Those that are defined, in the arguments' order.
@@ -57,7 +60,9 @@ class Request {
  private:
   void read(const Arguments& given);
   void add_tensors(Share& share, std::span<const Tensor> list);
-  void finish();
+  void read_instead(std::shared_ptr<const Arguments> changed);
+  void settle_device(std::span<const Tensor> outputs);
+  void finish(std::span<const Tensor> outputs = {});
 
   std::shared_ptr<const Arguments> spelled_out_;
 };

@@ -13,9 +13,10 @@ bool is_mask(const Argument& argument) {
   return may_be_mask(argument.tensors[0]);
 }
 
-/// For each dimension of the mask, the positions of its true entries.
+/// For each dimension of the mask, the positions of its true entries. Their number is an extent of
+/// the result, so the host must wait for a mask that is on a device.
 Tensors true_positions(const Tensor& mask) {
-  const Tensor dense = mask.detach().contiguous();
+  const Tensor dense = mask.detach().to(Device()).contiguous();
   const auto* flags = static_cast<const uint8_t*>(dense.raw_data());
   const int64_t count = dense.numel() - std::count(flags, flags + dense.numel(), 0);
   Tensors positions;
@@ -58,7 +59,8 @@ void spell_out_masks(const LoadedOp& op, const AxisInfo& axis, Arguments& argume
                " from dimension " + std::to_string(first),
            ErrorKind::IndexOutOfRange);
     }
-    for (const Tensor& positions : true_positions(mask)) indices.emplace_back(positions);
+    for (const Tensor& positions : true_positions(mask))
+      indices.emplace_back(positions.to(source[0].device()));
   }
   if (std::any_of(indices.begin() + axis.pickers, indices.end(),
                   [](const Argument& index) { return !index.tensors.empty(); })) {

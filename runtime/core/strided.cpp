@@ -4,6 +4,7 @@
 
 #include "runtime/core/errors.h"
 #include "runtime/core/memory.h"
+#include "runtime/device/device_scope.h"
 
 namespace halograd::internal {
 
@@ -30,9 +31,26 @@ struct SmallBody : TensorBody {
   std::array<char, Bytes + kCacheLine> room;
 };
 
+struct DeviceBody : TensorBody {
+  DeviceBody(SharedBlock memory, const SharedLayout& arrangement, Device on)
+      : TensorBody(memory->address, arrangement, on), block(std::move(memory)) {
+    owned = true;
+  }
+
+  SharedBlock block;
+};
+
+[[gnu::noinline]] Tensor new_device_tensor(std::string_view op, const SharedLayout& layout,
+                                           Device device) {
+  return Tensor(std::make_shared<DeviceBody>(
+      DeviceScope(op, device).allocate("its result", layout->high), layout, device));
+}
+
 }  // namespace
 
-Tensor new_tensor(std::string_view op, const SharedLayout& layout) {
+Tensor new_tensor(std::string_view op, const SharedLayout& layout, Device device) {
+  if (device != Device()) [[unlikely]]
+    return new_device_tensor(op, layout, device);
   if (layout->high <= 768 && !has_callers_allocator()) {
     if (layout->high <= 64) return Tensor(std::make_shared<SmallBody<64>>(layout));
     return Tensor(std::make_shared<SmallBody<768>>(layout));
@@ -43,24 +61,26 @@ Tensor new_tensor(std::string_view op, const SharedLayout& layout) {
   return Tensor(std::move(body));
 }
 
-Tensor borrowed(void* data, SharedLayout layout) {
-  return Tensor(std::make_shared<const TensorBody>(static_cast<char*>(data), std::move(layout)));
+Tensor borrowed(void* data, SharedLayout layout, Device device) {
+  return Tensor(
+      std::make_shared<const TensorBody>(static_cast<char*>(data), std::move(layout), device));
 }
 
 Tensor checked_borrow(void* data, std::span<const int64_t> shape, std::span<const int64_t> strides,
-                      DType dtype) {
+                      DType dtype, Device device) {
+  if (device != Device()) check_device("borrow", device);
   SharedLayout layout = checked_layout("borrow", dtype, shape, strides);
   if (reinterpret_cast<uintptr_t>(data) % element_size(dtype) != 0) {
     fail("borrow", "data", "is not aligned to its elements' size");
   }
-  return borrowed(data, std::move(layout));
+  return borrowed(data, std::move(layout), device);
 }
 
 Tensor view_of(const Tensor& base, SharedLayout layout, int64_t bytes,
                std::shared_ptr<TapeNode> node, int node_output) {
   const TensorBody& viewed = base.body();
   auto body = std::make_shared<TensorBody>(viewed.data == nullptr ? nullptr : viewed.data + bytes,
-                                           std::move(layout));
+                                           std::move(layout), viewed.device);
   body->base = viewed.base.defined() ? viewed.base : base;
   body->node = std::move(node);
   body->node_output = node_output;
@@ -74,6 +94,19 @@ Tensor view_of(const Tensor& base, Sizes shape, Sizes strides, int64_t offset) {
 
 TensorSpec spec_of(const Tensor& tensor) {
   return {tensor.dtype(), {tensor.shape().begin(), tensor.shape().end()}};
+}
+
+void refuse_device(std::string_view op, std::string_view argument, const Tensor& tensor,
+                   std::string_view other, Device device) {
+  fail(op, argument,
+       "is on " + tensor.device().name() + ", but " + std::string(other) + " is on " +
+           device.name());
+}
+
+void note_use(DeviceScope& scope, const Tensor& tensor) {
+  const TensorBody& storage = tensor.body().storage();
+  if (storage.owned && !is_cpu(storage.device))
+    scope.uses(static_cast<const DeviceBody&>(storage).block);
 }
 
 bool may_overlap(const Tensor& a, const Tensor& b) {

@@ -10,10 +10,12 @@
 
 namespace halograd::internal {
 
+class DeviceScope;
 struct TapeNode;
 
 struct TensorBody {
-  TensorBody(char* first, SharedLayout arrangement) : data(first), layout(std::move(arrangement)) {}
+  TensorBody(char* first, SharedLayout arrangement, Device on = {})
+      : data(first), layout(std::move(arrangement)), device(on) {}
   TensorBody(const TensorBody&) = delete;
   TensorBody& operator=(const TensorBody&) = delete;
   ~TensorBody() = default;
@@ -23,6 +25,7 @@ struct TensorBody {
 
   char* data;  ///< Null in a tensor that stands for its shape only.
   SharedLayout layout;
+  Device device;
   Tensor base;  ///< Of a view. The tape never follows it, so no node can hold itself alive.
   std::shared_ptr<TapeNode> node;  ///< Set if the tape follows this tensor.
   int node_output = 0;
@@ -35,11 +38,13 @@ struct TensorBody {
 inline const TensorLayout& layout_of(const Tensor& tensor) { return *tensor.body().layout; }
 
 /// The layout must have no negative strides. `op` is for the error if there is no memory.
-Tensor new_tensor(std::string_view op, const SharedLayout& layout);
-Tensor borrowed(void* data, SharedLayout layout);
+Tensor new_tensor(std::string_view op, const SharedLayout& layout, Device device = {});
+Tensor borrowed(void* data, SharedLayout layout, Device device = {});
 Tensor checked_borrow(void* data, std::span<const int64_t> shape, std::span<const int64_t> strides,
-                      DType dtype);
-inline Tensor shape_only(const Tensor& tensor) { return borrowed(nullptr, tensor.body().layout); }
+                      DType dtype, Device device = {});
+inline Tensor shape_only(const Tensor& tensor) {
+  return borrowed(nullptr, tensor.body().layout, tensor.body().device);
+}
 
 /// Another arrangement of the same memory, which the tape follows only if there is a `node`.
 Tensor view_of(const Tensor& base, SharedLayout layout, int64_t bytes = 0,
@@ -50,6 +55,17 @@ inline bool has_values(const Tensor& tensor) {
   return tensor.body().data != nullptr || layout_of(tensor).numel == 0;
 }
 TensorSpec spec_of(const Tensor& tensor);
+
+/// A tensor that stands for its shape only may take part in a call on any device.
+inline bool can_serve_on(const Tensor& tensor, Device device) {
+  const TensorBody& body = tensor.body();
+  return body.device == device || (body.data == nullptr && body.device == Device());
+}
+/// Refuses a tensor that cannot. `other` names what lies on the device.
+[[noreturn]] void refuse_device(std::string_view op, std::string_view argument,
+                                const Tensor& tensor, std::string_view other, Device device);
+/// Says that the scope's work reads or writes the tensor.
+void note_use(DeviceScope& scope, const Tensor& tensor);
 
 /// Whether the spans of addresses meet, which interleaved tensors' do too.
 bool may_overlap(const Tensor& a, const Tensor& b);

@@ -6,31 +6,38 @@
 #include "runtime/core/copy.h"
 #include "runtime/core/errors.h"
 #include "runtime/core/strided.h"
+#include "runtime/core/transfer.h"
 
 namespace halograd {
 
 using internal::fail;
 
-Tensor Tensor::empty(const Sizes& shape, DType dtype) {
-  return internal::new_tensor("empty", internal::checked_layout("empty", dtype, shape, {}));
+Tensor Tensor::empty(const Sizes& shape, DType dtype, Device device) {
+  return internal::new_tensor("empty", internal::checked_layout("empty", dtype, shape, {}), device);
 }
 
-Tensor Tensor::empty_strided(const Sizes& shape, const Sizes& strides, DType dtype) {
+Tensor Tensor::empty_strided(const Sizes& shape, const Sizes& strides, DType dtype, Device device) {
   if (strides.size() != shape.size()) fail("empty", "strides", "need one entry for each dimension");
   if (std::any_of(strides.begin(), strides.end(), [](int64_t stride) { return stride < 0; })) {
     fail("empty", "strides", "must not be negative");
   }
-  return internal::new_tensor("empty", internal::checked_layout("empty", dtype, shape, strides));
+  return internal::new_tensor("empty", internal::checked_layout("empty", dtype, shape, strides),
+                              device);
 }
 
-Tensor Tensor::full(const Sizes& shape, double value, DType dtype) {
-  Tensor result = empty(shape, dtype);
-  internal::copy_tensor(result, borrow(&value, shape, Sizes(shape.size(), 0), DType::F64));
+Tensor Tensor::full(const Sizes& shape, double value, DType dtype, Device device) {
+  Tensor result = empty(shape, dtype, device);
+  if (device == Device()) {
+    internal::copy_tensor(result, borrow(&value, shape, Sizes(shape.size(), 0), DType::F64));
+  } else {
+    internal::fill_new_tensor(result, value);
+  }
   return result;
 }
 
-Tensor Tensor::borrow(void* data, const Sizes& shape, const Sizes& strides, DType dtype) {
-  return internal::checked_borrow(data, shape, strides, dtype);
+Tensor Tensor::borrow(void* data, const Sizes& shape, const Sizes& strides, DType dtype,
+                      Device device) {
+  return internal::checked_borrow(data, shape, strides, dtype, device);
 }
 
 void Tensor::refuse_undefined() {
@@ -38,6 +45,7 @@ void Tensor::refuse_undefined() {
 }
 
 DType Tensor::dtype() const { return body().layout->dtype; }
+Device Tensor::device() const { return body().device; }
 const Sizes& Tensor::shape() const { return body().layout->shape; }
 const Sizes& Tensor::strides() const { return body().layout->strides; }
 void* Tensor::raw_data() const { return body().data; }
@@ -59,7 +67,7 @@ bool Tensor::is_contiguous() const {
 
 double Tensor::item() const {
   if (numel() != 1) fail("item", "self", "has " + std::to_string(numel()) + " elements, not one");
-  if (dtype() == DType::F32 && raw_data() != nullptr) {
+  if (dtype() == DType::F32 && raw_data() != nullptr && device() == Device()) {
     float single = 0;
     std::memcpy(&single, raw_data(), sizeof single);
     return single;
@@ -74,6 +82,7 @@ Tensor Tensor::detach() const {
 }
 
 void Tensor::expect_dtype(DType wanted) const {
+  if (device() != Device()) fail("data", "self", "is on " + device().name() + ", not on the CPU");
   if (dtype() == wanted) return;
   fail("data", "self", std::string("is ") + dtype_name(dtype()) + ", not " + dtype_name(wanted));
 }

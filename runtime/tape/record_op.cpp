@@ -85,13 +85,14 @@ class SavedCall {
 
 /// A composite rule may pass on a tensor that was not saved, for its shape. Should it use the
 /// values after all, NaN shows that.
-Tensor stand_in(const TensorSpec& spec) {
-  const Tensor value = Tensor::full({}, is_floating(spec.dtype) ? NAN : 0, spec.dtype);
+Tensor stand_in(const TensorSpec& spec, Device device) {
+  const Tensor value = Tensor::full({}, is_floating(spec.dtype) ? NAN : 0, spec.dtype, device);
   return view_of(value, to_sizes(spec.shape), Sizes(spec.shape.size(), 0));
 }
 
-Tensor with_values(const Tensor& tensor) {
-  return !tensor.defined() || tensor.raw_data() != nullptr ? tensor : stand_in(spec_of(tensor));
+Tensor with_values(const Tensor& tensor, Device device) {
+  return !tensor.defined() || tensor.raw_data() != nullptr ? tensor
+                                                           : stand_in(spec_of(tensor), device);
 }
 
 void require_saved_values(PreparedCall& prepared, const Request& request,
@@ -114,14 +115,17 @@ void composite_vjp(const PreparedCall& prepared, const Request& request,
                    std::span<const Tensor> outputs, std::span<const Tensor> cotangents,
                    std::span<const bool> wanted, std::span<Tensor> gradients) {
   Slots inputs = input_slots(request);
-  for (Tensors& slot : inputs) std::ranges::transform(slot, slot.begin(), with_values);
+  for (Tensors& slot : inputs) {
+    for (Tensor& tensor : slot) tensor = with_values(tensor, request.device);
+  }
   Slots output_slots;
   Slots cotangent_slots;
   std::vector<bool> present;
   for (size_t output = 0; output < outputs.size(); ++output) {
     const std::optional<TensorSpec>& spec = prepared.call.outputs[output];
-    output_slots.push_back(
-        {spec && !outputs[output].defined() ? stand_in(*spec) : with_values(outputs[output])});
+    output_slots.push_back({spec && !outputs[output].defined()
+                                ? stand_in(*spec, request.device)
+                                : with_values(outputs[output], request.device)});
     cotangent_slots.push_back({cotangents[output]});
     present.push_back(cotangents[output].defined() && cotangents[output].numel() > 0);
   }
@@ -148,7 +152,7 @@ Slots input_slots(const Request& request) {
   for (Argument& argument : request.arguments()) {
     if (argument.tensors.empty() && argument.numbers.size() == 1 &&
         takes_number(request.op, slots.size())) {
-      argument.tensors = {tensor_of(argument.numbers[0])};
+      argument.tensors = {tensor_of(argument.numbers[0]).to(request.device)};
     }
     slots.push_back(std::move(argument.tensors));
   }

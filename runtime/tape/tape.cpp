@@ -128,19 +128,22 @@ Tensor seed_for(const Tensor& output, const GradOptions& options, size_t index) 
   if (index >= options.grad_outputs.size() || !options.grad_outputs[index].defined()) {
     if (output.numel() != 1)
       fail("grad", indexed("grad_outputs", index), "is needed for an output of several elements");
-    return Tensor::full(output.shape(), 1, output.dtype());
+    return Tensor::full(output.shape(), 1, output.dtype(), output.device());
   }
   const Tensor& seed = options.grad_outputs[index];
   if (seed.dtype() != output.dtype() || seed.shape() != output.shape()) {
     fail("grad", indexed("grad_outputs", index),
          "must be " + spec_of(output).text() + ", not " + spec_of(seed).text());
   }
+  if (seed.device() != output.device())
+    refuse_device("grad", indexed("grad_outputs", index), seed, "its output", output.device());
   return options.create_graph ? seed : seed.detach();
 }
 
 /// A copy of a gradient that repeats its elements, in the order of its input.
 Tensor spread_out(const Tensor& gradient, const Tensor& input) {
-  Tensor dense = new_tensor("grad", dense_like(layout_of(input), gradient.dtype()));
+  Tensor dense =
+      new_tensor("grad", dense_like(layout_of(input), gradient.dtype()), gradient.device());
   dense.copy_from(gradient);
   return dense;
 }
@@ -266,7 +269,7 @@ Tensors grad(const Tensors& outputs, const Tensors& inputs, const GradOptions& o
   gradients.reserve(inputs.size());
   for (const Tensor& input : inputs) {
     Tensor gradient = sweep.gradient(input);
-    if (!gradient.defined()) gradient = Tensor::zeros(input.shape(), input.dtype());
+    if (!gradient.defined()) gradient = Tensor::zeros(input.shape(), input.dtype(), input.device());
     // Callers scale gradients in place, so no two may share memory.
     const auto shares = [&](const Tensor& other) {
       return other.defined() && internal::may_overlap(gradient, other);

@@ -6,6 +6,7 @@
 #include "runtime/core/errors.h"
 #include "runtime/core/shorthands.h"
 #include "runtime/core/strided.h"
+#include "runtime/device/devices.h"
 #include "runtime/tape/composite.h"
 
 namespace halograd {
@@ -18,8 +19,9 @@ Arguments with_tensors(const TraceArguments& arguments, const Tensors& values) {
 
 Tensors run_call(const std::string& op, const Arguments& arguments) {
   if (op == "full") {
-    const Tensor number =
-        tensor_of(arguments[1].numbers[0]).to(arguments[2].dtype.value_or(DType::F32));
+    const Tensor number = tensor_of(arguments[1].numbers[0])
+                              .to(arguments[2].dtype.value_or(DType::F32))
+                              .to(default_device());
     const Sizes shape = to_sizes(arguments[0].numbers);
     return {shape.empty() ? number : number.expand(shape).contiguous()};
   }
@@ -31,6 +33,17 @@ Tensors run_call(const std::string& op, const Arguments& arguments) {
   if (op == "narrow") return {self().narrow(sizes(1)[0], sizes(2)[0], sizes(3)[0])};
   if (op == "_to_copy") return {self().to(arguments[1].dtype.value_or(DType::F32))};
   return Op::find(op)(arguments);
+}
+
+/// Where a trace on these tensors makes its constants.
+Device device_of(const Tensors& values) {
+  Device device = default_device();
+  for (const Tensor& value : values) {
+    if (!value.defined()) continue;
+    device = value.device();
+    if (!is_cpu(device)) break;
+  }
+  return device;
 }
 
 void assign(Tensors& values, const std::vector<Values>& ids, const Slots& tensors) {
@@ -161,6 +174,7 @@ Tensors run_with_tangents(const Trace& trace, const Slots& inputs, const Slots& 
   Tensors derivatives(trace.values.size());
   assign(values, trace.inputs, inputs);
   assign(derivatives, trace.inputs, tangents);
+  const UseDevice device(device_of(values));
   for (const Trace::Call& call : trace.calls) {
     const Arguments arguments = with_tensors(call.arguments, values);
     Slots outputs;
@@ -196,7 +210,8 @@ Tensors run_with_tangents(const Trace& trace, const Slots& inputs, const Slots& 
     }
     const Tensor& value = values[slot[0].id];
     const Tensor& tangent = derivatives[slot[0].id];
-    results.push_back(tangent.defined() ? tangent : Tensor::zeros(value.shape(), value.dtype()));
+    results.push_back(
+        tangent.defined() ? tangent : Tensor::zeros(value.shape(), value.dtype(), value.device()));
   }
   return results;
 }
@@ -209,6 +224,8 @@ Slots Trace::run(const Slots& input_tensors, const Slots& output_tensors,
   internal::assign(tensors, inputs, input_tensors);
   internal::assign(tensors, outputs, output_tensors);
   internal::assign(tensors, grad_outputs, grad_output_tensors);
+  const Device device = internal::device_of(tensors);
+  const UseDevice in_use(device);
   for (size_t id = 0; id < tensors.size(); ++id) {
     if (!tensors[id].defined() || internal::spec_of(tensors[id]) == values[id]) continue;
     internal::fail(
@@ -219,7 +236,7 @@ Slots Trace::run(const Slots& input_tensors, const Slots& output_tensors,
     for (const Value value : slot) {
       if (tensors[value.id].defined()) continue;
       tensors[value.id] =
-          Tensor::zeros(internal::to_sizes(values[value.id].shape), values[value.id].dtype);
+          Tensor::zeros(internal::to_sizes(values[value.id].shape), values[value.id].dtype, device);
     }
   }
 

@@ -4,6 +4,7 @@
 
 #include "runtime/core/copy.h"
 #include "runtime/core/errors.h"
+#include "runtime/core/transfer.h"
 #include "runtime/tape/tape.h"
 
 namespace halograd {
@@ -19,7 +20,7 @@ Tensor unchanged(const Tensor& gradient) { return gradient; }
 /// Zeros of the shape `whole`, with `part` from `start` on along `dim`.
 Tensor embed(const Tensor& part, const Sizes& whole, int dim, int64_t start) {
   const int64_t length = part.shape()[dim];
-  const Tensor result = Tensor::zeros(whole, part.dtype());
+  const Tensor result = Tensor::zeros(whole, part.dtype(), part.device());
   internal::copy_tensor(result.narrow(dim, start, length), part);
   return record_linear("narrow (vjp)", part, result,
                        [=](const Tensor& gradient) { return gradient.narrow(dim, start, length); });
@@ -121,7 +122,7 @@ Tensor Tensor::reshape(const Sizes& new_shape) const {
 
 Tensor Tensor::contiguous() const {
   if (is_contiguous()) return *this;
-  const Tensor dense = empty(shape(), dtype());
+  const Tensor dense = empty(shape(), dtype(), device());
   internal::copy_tensor(dense, *this);
   return record_linear("contiguous", *this, dense, unchanged);
 }
@@ -132,6 +133,12 @@ Tensor Tensor::to(DType new_dtype) const {
   if (!is_floating(new_dtype)) return converted;
   return record_linear("to", *this, converted,
                        [own = dtype()](const Tensor& gradient) { return gradient.to(own); });
+}
+
+Tensor Tensor::to(Device new_device) const {
+  if (new_device == device()) return *this;
+  return record_linear("to", *this, internal::transferred(*this, dtype(), new_device),
+                       [own = device()](const Tensor& gradient) { return gradient.to(own); });
 }
 
 Tensor Tensor::clone() const {
