@@ -176,7 +176,8 @@ class Spoiler {
     const auto has_elements = [&](const Slot* other) {
       return sample_.arguments[other->parameter].tensors[0].cells.size() > 1;
     };
-    if (!checks_a_device() || !has_elements(&slot) || std::ranges::none_of(peers(slot), has_elements))
+    if (!checks_a_device() || !has_elements(&slot) ||
+        std::ranges::none_of(peers(slot), has_elements))
       return;
     ArgumentOf<Array> argument = own();
     argument.tensors[0].on_cpu = true;

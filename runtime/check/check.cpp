@@ -300,7 +300,8 @@ class Runner {
 
 std::vector<std::string> check_names(Device device) {
   std::vector<std::string> names;
-  for (const std::span<const Check> checks : {std::span<const Check>(kChecks), {kDerivativeChecks}}) {
+  for (const std::span<const Check> checks :
+       {std::span<const Check>(kChecks), {kDerivativeChecks}}) {
     for (const Check& check : checks) {
       if (runs_on(check, device)) names.emplace_back(check.name);
     }

@@ -12,7 +12,7 @@ bool has_forms(const internal::LoadedOp& op, DType dtype);
 
 /// Draws samples until matches_reference() on them runs every kernel, and passes those that add one
 /// to `check`. Describes the kernels that no sample reached, if any.
-std::string reach_all_forms(const internal::LoadedOp& op, DType dtype, double effort, Random& random,
-                            const std::function<void(Sample&)>& check);
+std::string reach_all_forms(const internal::LoadedOp& op, DType dtype, double effort,
+                            Random& random, const std::function<void(Sample&)>& check);
 
 }  // namespace halograd::check

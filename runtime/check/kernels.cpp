@@ -95,8 +95,9 @@ bool works_in_place(Sample& sample) {
       if (!(same || holds) || internal::repeats_elements(shared)) continue;
       Tensors outputs;
       for (const Array& output : expected) {
-        outputs.push_back(
-            output.defined ? Tensor::empty(output.shape, output.dtype, checked_device()) : Tensor());
+        outputs.push_back(output.defined
+                              ? Tensor::empty(output.shape, output.dtype, checked_device())
+                              : Tensor());
       }
       const Sizes& shape = expected[aliased].shape;
       outputs[aliased] =

@@ -133,7 +133,9 @@ class Refusals {
   Arrays cotangents_;
 };
 
-Tensor ones_like(const Tensor& tensor) { return Tensor::full(tensor.shape(), 1, tensor.dtype(), tensor.device()); }
+Tensor ones_like(const Tensor& tensor) {
+  return Tensor::full(tensor.shape(), 1, tensor.dtype(), tensor.device());
+}
 
 void check_disclaimed_dtypes(const Sample& sample) {
   const std::vector<DType> taken = sample.op.dtypes();

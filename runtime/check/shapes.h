@@ -10,13 +10,13 @@ namespace halograd::check {
 
 enum class Extents : uint8_t {
   Small,
-  Unit,   ///< Few dimensions, many of size 1.
-  Empty,  ///< One extent is 0.
-  Tails,  ///< Just past a multiple of the vector widths.
-  Edges,  ///< Next to multiples of vectors, tiles and blocks, as far as the effort allows.
+  Unit,     ///< Few dimensions, many of size 1.
+  Empty,    ///< One extent is 0.
+  Tails,    ///< Just past a multiple of the vector widths.
+  Edges,    ///< Next to multiples of vectors, tiles and blocks, as far as the effort allows.
   Vectors,  ///< Like Edges, but right on multiples of a device's vectors.
-  Large,  ///< Enough elements for several tasks.
-  Route,  ///< Like Edges, where the condition of a route holds.
+  Large,    ///< Enough elements for several tasks.
+  Route,    ///< Like Edges, where the condition of a route holds.
 };
 
 /// About the most points that the reference evaluates for one node.

@@ -246,7 +246,8 @@ constexpr std::array kVerbs = {
          "Test ops against their definitions",
          "Checks all ops unless some are named, and exits with 1 if a check fails.\n"
          "  --seed N      Draw other samples (default 1)\n"
-         "  --device D    Where the kernels run: cpu (the default), cuda, opencl, or such as cuda:1\n"
+         "  --device D    Where the kernels run: cpu (the default), cuda, opencl, or such as "
+         "cuda:1\n"
          "  --only CHECK  Run only this check; may be repeated\n"
          "  --dtype T     Run only in this dtype; may be repeated\n"
          "  --small       Draw fewer and smaller samples, for a device that is simulated\n"},
@@ -258,9 +259,10 @@ constexpr std::array kVerbs = {
          "  --seed N      Draw other calls (default 1)\n"
          "  --round N     Skip the first N samples of each op\n"
          "  --large       Draw only sizes that span several blocks and tasks\n"},
-    Verb{"explain", explain, "explain OP", "Show an op's formulas, saved tensors and loop nests",
-         "Each variant has its forward, VJP and JVP, its composite rules, and its kernels.\n"
-         "  --device D    Show the kernels of cuda or opencl. It needs their pack, but no driver\n"},
+    Verb{
+        "explain", explain, "explain OP", "Show an op's formulas, saved tensors and loop nests",
+        "Each variant has its forward, VJP and JVP, its composite rules, and its kernels.\n"
+        "  --device D    Show the kernels of cuda or opencl. It needs their pack, but no driver\n"},
     Verb{"bench", run_bench, "bench OP NAME=VALUE...", "Time an op at your shapes",
          "The arguments are those of shape, with numbers for extents. A tensor may end in\n"
          ":channels_last or in its strides, and several calls may follow each other. For example:\n"

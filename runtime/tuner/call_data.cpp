@@ -46,9 +46,8 @@ CallData::CallData(const CallSpec& spec, Device device, uint64_t seed) : random_
                    .real() -
                1;
       }
-      arguments_[index].tensors[entry] =
-          draw(wanted.dtype, shape, spec.strides[index][entry], low, high,
-               found == internal::kNone ? Device() : device);
+      arguments_[index].tensors[entry] = draw(wanted.dtype, shape, spec.strides[index][entry], low,
+                                              high, found == internal::kNone ? Device() : device);
       arguments_[index].numbers.clear();
     }
   }

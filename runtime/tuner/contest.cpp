@@ -76,7 +76,8 @@ class Contest::Contender {
 
   [[nodiscard]] double seconds(const Run& run) const {
     const Op op = op_of(run);
-    return static_cast<double>(run.call->calls) * seconds_of(device_, [&] { run.data->run(op, run.pass); });
+    return static_cast<double>(run.call->calls) *
+           seconds_of(device_, [&] { run.data->run(op, run.pass); });
   }
 
  private:
@@ -105,7 +106,8 @@ void Contest::prepare() const {
   for (const auto& [call, pass] : subject_.runs) {
     stop_if_interrupted();
     const bool is_known = !runs_.empty() && runs_.back().call == call;
-    const auto data = is_known ? runs_.back().data : std::make_shared<const CallData>(*call, subject_.device);
+    const auto data =
+        is_known ? runs_.back().data : std::make_shared<const CallData>(*call, subject_.device);
     runs_.push_back({call, pass, data, data->results(call->op, pass)});
   }
 }
@@ -160,7 +162,8 @@ void Contest::check_other_shapes(const Contender& candidate) const {
       std::optional<CallData> data;
       Tensors expected;
       try {
-        expected = data.emplace(run.call->resized(resize), subject_.device, 3).results(run.call->op, run.pass);
+        expected = data.emplace(run.call->resized(resize), subject_.device, 3)
+                       .results(run.call->op, run.pass);
       } catch (const Error&) {
         continue;  // The sizes no longer fit together.
       }
