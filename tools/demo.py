@@ -13,24 +13,31 @@ from tools.process import Command, DevError, say, succeeds
 from tools.project import BUILD
 
 
-def run(epochs: int | None, data: Path | None) -> bool:
-    command = [str(BUILD / "bin" / "fashion_mnist")]
+def run(epochs: int | None, data: Path | None, device: str = "cpu") -> bool:
+    command = [str(BUILD / "bin" / "fashion_mnist"), "--device", device]
     if epochs is not None:
         command += ["--epochs", str(epochs)]
     if data is not None:
-        return _train_on_folder(command, data.resolve())
+        return _train_on_folder(command, data.resolve(), device)
     try:
         command += ["--data", str(dataset.fetch())]
     except DevError as error:
         say(f"warning: {error}")
-    build("fashion_mnist")
+    _build_for(device)
     return succeeds(command)
 
 
-def _train_on_folder(command: Command, folder: Path) -> bool:
+def _build_for(device: str) -> None:
+    build("fashion_mnist")
+    kind = device.partition(":")[0]
+    if kind in ("cuda", "opencl"):
+        build(f"halograd_library_{kind}_pack")
+
+
+def _train_on_folder(command: Command, folder: Path, device: str) -> bool:
     with tempfile.TemporaryDirectory() as unpacked:
         dataset.unpack(folder, Path(unpacked))
-        build("fashion_mnist")
+        _build_for(device)
         result = subprocess.run(
             [*command, "--data", unpacked], stderr=subprocess.PIPE, text=True, check=False
         )

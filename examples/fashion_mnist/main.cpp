@@ -15,25 +15,39 @@
 namespace {
 
 constexpr size_t kBatch = 128;
-constexpr const char* kUsage = "usage: fashion_mnist [--epochs N] [--data DIR]";
+constexpr const char* kUsage =
+    "usage: fashion_mnist [--epochs N] [--data DIR] [--device cpu|cuda|opencl] [--steps N]";
 
 struct Options {
   int epochs = 2;
+  int steps = 0;  ///< If set, it only prints the losses of that many.
   std::string data;
+  halograd::Device device;
 };
 
+int parse_count(const std::string& option, const std::string& value) {
+  int count = 0;
+  const char* end = value.data() + value.size();
+  if (std::from_chars(value.data(), end, count).ptr != end || count < 1)
+    throw std::runtime_error(option + " needs a whole number from 1 up, not '" + value + "'");
+  return count;
+}
+
 Options parse_options(const std::vector<std::string>& words) {
+  if (words.size() % 2 != 0) throw std::runtime_error(kUsage);
   Options options;
   for (size_t i = 0; i < words.size(); i += 2) {
-    if (i + 1 == words.size() || (words[i] != "--data" && words[i] != "--epochs"))
-      throw std::runtime_error(kUsage);
     const std::string& value = words[i + 1];
-    const char* end = value.data() + value.size();
     if (words[i] == "--data") {
       options.data = value;
-    } else if (std::from_chars(value.data(), end, options.epochs).ptr != end ||
-               options.epochs < 1) {
-      throw std::runtime_error("--epochs needs a whole number from 1 up, not '" + value + "'");
+    } else if (words[i] == "--device") {
+      options.device = halograd::Device::parse(value);
+    } else if (words[i] == "--epochs") {
+      options.epochs = parse_count(words[i], value);
+    } else if (words[i] == "--steps") {
+      options.steps = parse_count(words[i], value);
+    } else {
+      throw std::runtime_error(kUsage);
     }
   }
   return options;
@@ -80,13 +94,24 @@ void show_progress(int epoch, int epochs, double before, double done, double los
   std::fflush(stdout);
 }
 
+void show_first_losses(demo::Network& network, const demo::Images& images, int steps) {
+  for (int step = 0; step < steps; ++step) {
+    std::vector<size_t> indices(kBatch);
+    for (size_t row = 0; row < kBatch; ++row)
+      indices[row] = (step * kBatch + row) % images.labels.size();
+    const demo::Batch batch = images.batch(indices);
+    std::printf("step %d: loss %.6f\n", step + 1, network.train(batch.images, batch.labels));
+  }
+}
+
 void run(const Options& options) {
   if (options.data.empty())
     std::puts("Fashion-MNIST is not at hand, so this trains on generated images.");
   const demo::Dataset data =
       options.data.empty() ? demo::Dataset::generate() : demo::Dataset::read(options.data);
   std::mt19937 random(0);
-  demo::Network network(random);
+  demo::Network network(random, options.device);
+  if (options.steps > 0) return show_first_losses(network, data.train, options.steps);
   std::vector<size_t> order = all_indices(data.train);
 
   int64_t steps = 0;
@@ -105,7 +130,8 @@ void run(const Options& options) {
         show_progress(epoch, options.epochs, std::exchange(before, done), done, average_loss);
       });
     }
-    time_by_op = profile.table(steps);
+    // On a device, an op returns before its kernels have run.
+    if (options.device == halograd::Device()) time_by_op = profile.table(steps);
   }
   const std::chrono::duration<double, std::milli> elapsed =
       std::chrono::steady_clock::now() - start;

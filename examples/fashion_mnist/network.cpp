@@ -21,13 +21,15 @@ Tensor uniform(std::mt19937& random, const hg::Sizes& shape, int64_t fan_in) {
 
 }  // namespace
 
-Network::Network(std::mt19937& random)
-    : first_(block(random, 1, 32)),
+Network::Network(std::mt19937& random, hg::Device device)
+    : device_(device),
+      first_(block(random, 1, 32)),
       second_(block(random, 32, 64)),
       hidden_(linear(random, 3136, 128)),
       classifier_(linear(random, 128, 10)) {}
 
-Tensor Network::parameter(const Tensor& initial) {
+Tensor Network::parameter(const Tensor& values) {
+  const Tensor initial = values.to(device_);
   for (Tensors* moments : {&exp_avgs_, &exp_avg_sqs_}) {
     moments->push_back(initial.clone());  // For its layout.
     moments->back().copy_from(Tensor::zeros({}));
@@ -40,8 +42,8 @@ Network::Block Network::block(std::mt19937& random, int64_t in, int64_t out) {
           parameter(uniform(random, {out}, 9 * in)),
           parameter(Tensor::full({out}, 1)),
           parameter(Tensor::zeros({out})),
-          Tensor::zeros({out}),
-          Tensor::full({out}, 1)};
+          Tensor::zeros({out}).to(device_),
+          Tensor::full({out}, 1).to(device_)};
 }
 
 Network::Linear Network::linear(std::mt19937& random, int64_t in, int64_t out) {
@@ -49,7 +51,7 @@ Network::Linear Network::linear(std::mt19937& random, int64_t in, int64_t out) {
 }
 
 Tensor Network::forward(const Tensor& images, bool training) const {
-  Tensor x = images;
+  Tensor x = images.to(device_);
   for (const Block& block : {first_, second_}) {
     x = hg::convolution(x, block.weight, block.bias, /*stride=*/{1}, /*padding=*/{1});
     x = hg::batch_norm_relu(x, block.scale, block.shift, block.running_mean, block.running_var,
@@ -63,7 +65,8 @@ Tensor Network::forward(const Tensor& images, bool training) const {
 }
 
 double Network::train(const Tensor& images, const Tensor& labels) {
-  const Tensor loss = hg::nll_loss_forward(forward(images, true), labels).output;
+  const Tensor targets = labels.to(device_);  // Before the kernels, since a copy waits for them.
+  const Tensor loss = hg::nll_loss_forward(forward(images, true), targets).output;
   const Tensors gradients = hg::grad({loss}, parameters_);
   const Tensors steps(parameters_.size(), Tensor::full({}, ++steps_));
   hg::_fused_adamw_(parameters_, gradients, exp_avgs_, exp_avg_sqs_, {}, steps, /*lr=*/1e-3);

@@ -12,9 +12,9 @@ using halograd::Tensors;
 
 class Network {
  public:
-  explicit Network(std::mt19937& random);
+  explicit Network(std::mt19937& random, halograd::Device device = {});
 
-  /// The log-probabilities of the ten classes.
+  /// The log-probabilities of the ten classes. Images and labels may be on any device.
   [[nodiscard]] Tensor forward(const Tensor& images, bool training) const;
   /// One step of AdamW. Gives the loss before it.
   double train(const Tensor& images, const Tensor& labels);
@@ -32,6 +32,7 @@ class Network {
   Block block(std::mt19937& random, int64_t in, int64_t out);
   Linear linear(std::mt19937& random, int64_t in, int64_t out);
 
+  halograd::Device device_;
   Tensors parameters_, exp_avgs_, exp_avg_sqs_;
   int steps_ = 0;
   Block first_, second_;

@@ -65,14 +65,17 @@ bool load_pack_of(const LoadedOp& op, Device::Kind device) {
 
 [[noreturn]] void refuse_missing_pack(std::string_view op, std::string_view argument,
                                       std::string_view stem, Device device) {
-  // Building the pack would not help if the driver is missing too.
-  const DeviceScope has_driver(op, device, argument);
   const std::string target = stem == "halograd" ? "halograd_library" : std::string(stem);
-  fail(op, argument,
-       device.name() + " needs the pack " + pack_file_name(stem, device.kind) +
-           ", which was not found; build the target " + target + "_" + kind_name(device.kind) +
-           "_pack, or set HALOGRAD_DEVICE_PACKS to its folder",
-       ErrorKind::Unsupported);
+  const std::string need = " needs the pack " + pack_file_name(stem, device.kind) +
+                           ", which was not found: build the target " + target + "_" +
+                           kind_name(device.kind) +
+                           "_pack, or set HALOGRAD_DEVICE_PACKS to its folder";
+  try {
+    const DeviceScope has_driver(op, device, argument);
+  } catch (const Error& error) {
+    throw Error(error.kind(), error.what() + ("; it also" + need));
+  }
+  fail(op, argument, device.name() + need, ErrorKind::Unsupported);
 }
 
 bool has_interface_of(const LoadedOp& twin, const LoadedOp& op) {

@@ -13,7 +13,14 @@ halograd_add_test(memory_tests SOURCES memory_test.cpp LIBRARIES halograd_test_p
 halograd_add_test(cpu_limits_tests SOURCES cpu_limits_test.cpp LIBRARIES halograd_internal)
 halograd_add_ops(namesakes SOURCES namesake_ops.cpp DTYPES f64 NO_PACK)
 halograd_add_test(namesake_tests
-  SOURCES namesake_test.cpp LIBRARIES namesakes halograd_test_patterns)
+  SOURCES namesake_test.cpp no_device_test.cpp LIBRARIES namesakes halograd_test_patterns)
+
+# These need a device and its pack, so `./dev gpu` builds and runs them.
+add_executable(device_tests EXCLUDE_FROM_ALL device_calls_test.cpp device_tensor_test.cpp)
+target_link_libraries(device_tests PRIVATE Catch2::Catch2WithMain halograd_test_patterns Threads::Threads)
+target_compile_options(device_tests PRIVATE -O0)
+target_include_directories(device_tests PRIVATE ${PROJECT_SOURCE_DIR})
+set_target_properties(device_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 # Linked statically, where two runtimes' weak symbols would merge.
 set(halide_runtime ${CMAKE_CURRENT_BINARY_DIR}/halide_runtime.o)

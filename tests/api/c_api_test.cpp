@@ -78,7 +78,7 @@ TEST_CASE("a malformed C tensor is refused by name, and nothing is written") {
       [](hg_tensor& t) { t.ndim = HG_MAX_RANK + 1; },
       [](hg_tensor& t) { t.dtype.bits = 24; },
       [](hg_tensor& t) { t.dtype.lanes = 4; },
-      [](hg_tensor& t) { t.device.device_type = 2; },
+      [](hg_tensor& t) { t.device.device_type = 4; },
       [](hg_tensor& t) { t.byte_offset = 1; },
       [&](hg_tensor& t) { t.shape = &negative; },
       [&](hg_tensor& t) { t.shape = &vast; },

@@ -81,7 +81,7 @@ TEST_CASE("descriptors have the fields of format 1") {
   CHECK_FIELDS(Kernel, "*u*s*i*siu*iiu*s", pattern, loops, scalars, buffers, lead, in_place,
                entries, when, may_decline, twins);
   CHECK_FIELDS(Loop, "uu", axes, ordered);
-  CHECK_FIELDS(Buffer, "i*uuu", slot, dims, inner_stride, written);
+  CHECK_FIELDS(Buffer, "i*uuuu", slot, dims, inner_stride, written, takes_16_bits);
   CHECK_FIELDS(Twin, "iii", axis, looped, step);
 }
 
@@ -111,6 +111,8 @@ TEST_CASE("enumerators have the numbers of format 1") {
 
 TEST_CASE("the constants that kernels are compiled with are those of format 1") {
   CHECK(count_from_zero({HG_ISA_BASELINE, HG_ISA_AVX2, HG_ISA_AVX512, HG_ISA_COUNT}));
+  CHECK(count_from_zero({HG_PACK_CPU, HG_PACK_CUDA, HG_PACK_OPENCL}));
+  CHECK(count_from_zero({HG_STORED_AS_COMPUTED, HG_STORED_F16, HG_STORED_BF16}));
   CHECK(kArithmetics == 3);
   CHECK(kSplatLength >= 64);
   CHECK(kDeclined == 1);
