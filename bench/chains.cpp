@@ -40,7 +40,7 @@ MakeChain batch_norm(const std::string& op, const Sizes& shape, Layout layout) {
     const Sizes channels = {shape[1]};
     return Chain{{op,
                   {data.variable(shape, layout), data.variable(channels), data.variable(channels),
-                   Tensor::zeros(channels), Tensor::full(channels, 1), /*training=*/true,
+                   data.full(channels, 0), data.full(channels, 1), /*training=*/true,
                    /*momentum=*/0.1, kEps}}};
   };
 }
@@ -97,8 +97,8 @@ Call adamw_step(int64_t parameters, RandomData& data) {
   const Sizes shape = {parameters};
   // Small parameters, or a wrong update would be lost in their size.
   return {"_fused_adamw_",
-          {data.uniform(shape, -0.01F, 0.01F), data.uniform(shape, -1, 1), Tensor::zeros(shape),
-           Tensor::zeros(shape), Tensors{}, Tensor::full({}, 1), /*lr=*/1e-3, /*beta1=*/0.9,
+          {data.uniform(shape, -0.01F, 0.01F), data.uniform(shape, -1, 1), data.full(shape, 0),
+           data.full(shape, 0), Tensors{}, Tensor::full({}, 1), /*lr=*/1e-3, /*beta1=*/0.9,
            /*beta2=*/0.999, /*weight_decay=*/1e-2, /*eps=*/1e-8, /*amsgrad=*/false,
            /*maximize=*/false}};
 }

@@ -42,7 +42,7 @@ class Exporter {
  private:
   std::string tensor(const Tensor& value) {
     const std::string file = std::to_string(files_++) + ".bin";
-    const Tensor dense = value.detach().contiguous();
+    const Tensor dense = value.detach().contiguous().to(halograd::Device{});
     const size_t bytes = static_cast<size_t>(dense.numel()) * element_size(dense.dtype());
     write_file(directory_ / file, {static_cast<const char*>(dense.raw_data()), bytes});
     return R"({"file": ")" + file + R"(", "dtype": ")" + dtype_name(value.dtype()) +

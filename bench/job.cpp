@@ -43,7 +43,8 @@ void spare_the_kink(const Call& call, const Tensor& cotangent) {
   if (call.op != "batch_norm_relu") return;
   const Tensor before_relu = halograd::Op::find("native_batch_norm")(call.arguments).at(0).detach();
   // Both are dense, in the input's layout.
-  const auto* values = before_relu.data<float>();
+  const Tensor on_host = before_relu.to(halograd::Device{});
+  const auto* values = on_host.data<float>();
   const std::span gradients(cotangent.data<float>(), cotangent.numel());
   for (float& gradient : gradients) {
     if (std::abs(*values++) < kMargin) gradient = 0;
@@ -52,11 +53,21 @@ void spare_the_kink(const Call& call, const Tensor& cotangent) {
 
 }  // namespace
 
+Job forward(const Chain& chain) {
+  const auto run = [compute = forward_of(chain)] {
+    const halograd::NoGrad no_grad;
+    return Tensors{compute()};
+  };
+  return {.mode = "forward", .chain = chain, .run = run};
+}
+
 // PyTorch's gradients may be views too.
 Job forward_backward(const Chain& chain) {
   const auto forward = forward_of(chain);
-  const Tensor cotangent = RandomData(kCotangentSeed).like(forward());
-  spare_the_kink(chain[0], cotangent);
+  const Tensor model = forward();
+  const Tensor drawn = RandomData(kCotangentSeed).like(model);
+  spare_the_kink(chain[0], drawn);
+  const Tensor cotangent = drawn.to(model.device());
   const auto run = [forward, variables = variables_of(chain),
                     options =
                         halograd::GradOptions{.grad_outputs = {cotangent}, .allow_views = true}] {
@@ -70,7 +81,7 @@ Job forward_backward(const Chain& chain) {
 
 Job backward(const Chain& chain) {
   const Tensor output = forward_of(chain)();
-  const Tensor cotangent = RandomData(kCotangentSeed).like(output);
+  const Tensor cotangent = RandomData(kCotangentSeed, output.device()).like(output);
   const halograd::GradOptions options{
       .grad_outputs = {cotangent}, .retain_graph = true, .allow_views = true};
   const auto run = [output, variables = variables_of(chain), options] {

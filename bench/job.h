@@ -30,6 +30,8 @@ struct Job {
   void run_for_timing() const { timed ? timed() : static_cast<void>(run()); }
 };
 
+/// Its result is the chain's output.
+Job forward(const Chain& chain);
 /// Its results are the chain's output, and the gradient of each tensor that requires one.
 Job forward_backward(const Chain& chain);
 /// Runs the chain only once, here. Its results are the gradients.

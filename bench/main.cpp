@@ -35,7 +35,9 @@ void time_workload(benchmark::State& state, const Workload* workload) {
 // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks)
 int run(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
-  const std::vector<Workload> workloads = bench::all_workloads();
+  std::vector<Workload> workloads = bench::all_workloads();
+  workloads.push_back({"step/fashion_mnist", "demo", bench::Bound::Mixed,
+                       [](bench::RandomData&) { return bench::training_step(); }});
   if (words.size() == 1 && words[0] == "--uncovered") {
     for (const halograd::Op& op : bench::uncovered_ops(workloads)) std::cout << op.name() << '\n';
     return 0;

@@ -39,6 +39,16 @@ const MemoryShapes kOddMemory = {.pointwise = {1531, 2053},
                                  .groups = 24,
                                  .parameters = 9999991};
 
+const MemoryShapes kDeviceMemory = {.pointwise = {16384, 3072},
+                                    .tokens = {65536, 768},
+                                    .scores = {192, 512, 512},
+                                    .logits = {1024, 50257},
+                                    .maps = {256, 64, 56, 56},
+                                    .grouped = {96, 128, 64, 64},
+                                    .images = {64, 64, 112, 112},
+                                    .groups = 32,
+                                    .parameters = 48 << 20};
+
 const ComputeShapes kCompute = {
     .mkn = {{1024, 1024, 1024},
             {1024, 768, 3072},
@@ -232,11 +242,17 @@ std::vector<Workload> all_workloads() {
   add_memory_bound({cases, "odd-memory", Bound::Memory}, kOddMemory);
   add_compute_bound({cases, "odd-compute", Bound::Compute}, kOddCompute);
   add_small({cases, "small", Bound::Overhead});
-  cases.push_back(
-      {"step/fashion_mnist", "demo", Bound::Mixed, [](RandomData&) { return training_step(); }});
   add_scaling({cases, "scaling", Bound::Mixed});
   add_variations(cases);
   add_defaults({cases, "rest", Bound::Memory});
+  return cases;
+}
+
+std::vector<Workload> device_workloads() {
+  std::vector<Workload> cases;
+  add_memory_bound({cases, "memory", Bound::Memory}, kDeviceMemory);
+  add_compute_bound({cases, "compute", Bound::Compute}, kCompute);
+  add_small({cases, "small", Bound::Overhead});
   return cases;
 }
 

@@ -18,6 +18,8 @@ struct Workload {
 
 /// Those that are written out, and a default one for each other op that can have one.
 std::vector<Workload> all_workloads();
+/// For a GPU: the memory-bound cases at sizes beyond its cache, the compute-bound and the small.
+std::vector<Workload> device_workloads();
 /// The registered ops that none of `workloads` is named after.
 std::vector<halograd::Op> uncovered_ops(const std::vector<Workload>& workloads);
 

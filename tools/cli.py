@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from tools import bench, demo, lint, op_table, search, testing, tune
+from tools import bench, demo, gpu, lint, op_table, search, testing, tune
 from tools.build import build
 from tools.process import DevError, say
 
@@ -35,7 +35,8 @@ def _parser() -> argparse.ArgumentParser:
     verb = verbs.add_parser("demo", help="train a small network on Fashion-MNIST")
     verb.add_argument("--epochs", type=_positive, metavar="N", help="2 by default")
     verb.add_argument("--data", type=Path, metavar="DIR", help="four IDX files, plain or gzipped")
-    verb.set_defaults(run=lambda given: demo.run(given.epochs, given.data))
+    verb.add_argument("--device", default="cpu", metavar="D", help="cpu, cuda or opencl")
+    verb.set_defaults(run=lambda given: demo.run(given.epochs, given.data, given.device))
 
     verb = verbs.add_parser("test", help="build everything, and run all tests")
     verb.add_argument("part", nargs="?", choices=testing.PARTS, help="run only this part")
@@ -43,6 +44,10 @@ def _parser() -> argparse.ArgumentParser:
         "options", nargs=argparse.REMAINDER, help="for the part's runner: unittest, ctest or pytest"
     )
     verb.set_defaults(run=lambda given: testing.run(given.part, given.options))
+
+    verb = verbs.add_parser("gpu", help="run the GPU checks that this machine allows")
+    gpu.add_arguments(verb)
+    verb.set_defaults(run=gpu.run)
 
     verb = verbs.add_parser("search", help="search for faults for longer than the tests do")
     search.add_arguments(verb, _positive)

@@ -15,6 +15,7 @@ WHEELS = {
 # From conda-forge. cmake/TestDependencies.cmake pins the sources that are built without it.
 CATCH2 = "3.16.0"
 GOOGLE_BENCHMARK = "1.9.5"
+PTXAS = "13.0.88"  # Only where no CUDA Toolkit is installed.
 
 PYTORCH = "2.14.1"
 PYTHON = "3.13"  # Of PyTorch's environment from conda-forge.

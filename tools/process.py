@@ -32,11 +32,14 @@ def succeeds(command: Command, env: Mapping[str, str] | None = None) -> bool:
     return subprocess.call(words, cwd=ROOT, env={**os.environ, **(env or {})}) == 0
 
 
-def capture(command: Command, cwd: Path = ROOT) -> subprocess.CompletedProcess[str]:
+def capture(
+    command: Command, cwd: Path = ROOT, env: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
     """Runs `command`, and keeps both of its output streams in `stdout`."""
     return subprocess.run(
         [str(word) for word in command],
         cwd=cwd,
+        env={**os.environ, **(env or {})},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

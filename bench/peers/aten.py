@@ -70,6 +70,13 @@ def _batch_norm_relu(x: torch.Tensor, *arguments: Any) -> torch.Tensor:
     return functional.relu(y)
 
 
+def _attention(*arguments: Any) -> torch.Tensor:
+    *heads, dropout, is_causal = arguments
+    return functional.scaled_dot_product_attention(*heads, None, dropout, bool(is_causal))
+
+
+_CPU_ATTENTION = "_scaled_dot_product_flash_attention_for_cpu"
+
 # The ops that ATen lacks, or that take a word where the cases hold its position.
 _FORMULAS: dict[str, Callable[..., torch.Tensor]] = {
     "add_rms_norm": _add_rms_norm,
@@ -92,6 +99,8 @@ def _bind(call: Call, skipped: int) -> tuple[Any, list[Any], dict[str, Any]]:
     """The first overload that fits, and its arguments after the first `skipped`."""
     if call.op in _FORMULAS:
         return _FORMULAS[call.op], [items[0] for items in call.arguments], {}
+    if call.op == _CPU_ATTENTION and call.tensors()[0].is_cuda:
+        return _attention, [items[0] for items in call.arguments], {}
     packet = getattr(torch.ops.aten, call.op, None)
     if packet is None:
         raise NoPeerError(f"ATen has no {call.op}")

@@ -29,8 +29,9 @@ class Call:
 class Case:
     """bench/job.h explains the fields."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, device: str = "cpu") -> None:
         self._folder = folder
+        self._device = device
         self._description = json.loads((folder / "case.json").read_text())
         self.bound: str = self._description["bound"]
         self.mode: str = self._description["mode"]
@@ -75,13 +76,13 @@ class Case:
 
     def _input(self, spec: dict[str, Any]) -> torch.Tensor:
         values = self._values(spec)
-        laid_out = torch.empty_strided(spec["shape"], spec["strides"], dtype=values.dtype)
+        laid_out = values.new_empty_strided(spec["shape"], spec["strides"])
         return laid_out.copy_(values).requires_grad_(spec["requires_grad"])
 
     def _values(self, spec: dict[str, Any]) -> torch.Tensor:
         path, size = str(self._folder / spec["file"]), math.prod(spec["shape"])
         flat = torch.from_file(path, shared=False, size=size, dtype=_DTYPES[spec["dtype"]])
-        return flat.reshape(spec["shape"])
+        return flat.reshape(spec["shape"]).to(self._device)
 
 
 def difference(found: Sequence[torch.Tensor], expected: Sequence[torch.Tensor]) -> float:

@@ -23,6 +23,8 @@ class BadUseTest(unittest.TestCase):
             (("search",), "required: part"),
             (("search", "parsers", "json"), "there is no fuzzer json"),
             (("test", "rust"), "invalid choice"),
+            (("gpu", "metal"), "there is no part metal"),
+            (("gpu", "ptxas", "--bundle", "out"), "takes no parts"),
             (("python", "nowhere.py"), "nowhere.py: is not a file"),
             (("lint", "nowhere"), "no source file"),
         ):

@@ -1,0 +1,164 @@
+"""`./dev gpu`: the checks of the GPU kernels that this machine allows."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import shutil
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools import cache, gpu_bundle, gpu_demo, gpu_devices, gpu_oclgrind, gpu_packs, gpu_ptxas
+from tools.build import build
+from tools.gpu_tally import Tally, fail, read_counts, read_test_cases, skip
+from tools.process import DevError, capture
+from tools.project import BUILD
+
+
+@dataclass(frozen=True)
+class Scope:
+    names: list[str]  # Of the ops to check. All if it is empty.
+    is_full: bool
+
+    def ops(self, device: str, *targets: str) -> list[gpu_packs.Op]:
+        _build(*gpu_packs.targets(device), *targets)
+        return gpu_packs.find_ops(self.names)
+
+    def effort(self) -> list[str]:
+        return [] if self.is_full else ["--small"]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help=f"run only these, of {', '.join(PARTS)}")
+    add("--op", action="append", default=[], metavar="NAME", help="only this op; may be repeated")
+    add("--full", action="store_true", help="all samples and all ops on simulated devices too")
+    add("--bundle", type=Path, metavar="DIR", help="only pack the CUDA checks for another machine")
+
+
+def run(given: argparse.Namespace) -> bool:
+    if unknown := set(given.parts) - set(PARTS):
+        raise DevError(f"there is no part {min(unknown)}; there are {', '.join(PARTS)}")
+    if given.bundle:
+        if given.parts or given.op or given.full:
+            raise DevError("--bundle takes no parts and no other options")
+        return gpu_bundle.write(given.bundle.resolve())
+    chosen = given.parts or (_OF_SINGLE_OPS if given.op else PARTS)
+    return run_parts({name: PARTS[name] for name in chosen}, Scope(given.op, given.full))
+
+
+def run_parts(parts: Mapping[str, Callable[[Scope], Tally]], scope: Scope) -> bool:
+    total = Tally()
+    rows = []
+    for name, part in parts.items():
+        print(f"\n== {name}", flush=True)
+        start = time.monotonic()
+        try:
+            tally = part(scope)
+        except DevError as error:
+            tally = fail(f"{name}: {error}")
+        rows.append(f"{name:<12} {time.monotonic() - start:5.0f} s  {tally}")
+        total += tally
+    print("", *rows, total, sep="\n")
+    return not total.failed
+
+
+def _build(*targets: str) -> None:
+    build(*targets, with_test_libraries=True)
+
+
+def _test_program(name: str, variables: Mapping[str, str]) -> Tally:
+    _build(name)
+    result = capture([BUILD / "tests" / name], env=variables)
+    return read_test_cases(name, result.stdout, result.returncode)
+
+
+def _api_tests(device: gpu_devices.Device) -> Tally:
+    return _test_program("device_tests", {**device.variables, "HALOGRAD_TEST_DEVICE": device.kind})
+
+
+def _opencl(scope: Scope) -> Tally:
+    if why := gpu_devices.why_no_opencl():
+        return skip(why)
+    return gpu_devices.check(gpu_devices.opencl(), scope.ops("opencl"), scope.effort())
+
+
+def _api(_: Scope) -> Tally:
+    if why := gpu_devices.why_no_opencl():
+        return skip(why)
+    return _api_tests(gpu_devices.opencl())
+
+
+def _demo(_: Scope) -> Tally:
+    if why := gpu_devices.why_no_opencl():
+        return skip(why)
+    _build("fashion_mnist", "halograd_library_opencl_pack")
+    return gpu_demo.run(gpu_devices.opencl())
+
+
+def _oclgrind(scope: Scope) -> Tally:
+    if not shutil.which("oclgrind"):
+        return skip("there is no oclgrind on PATH; Debian has it")
+    return gpu_oclgrind.run(scope.ops("opencl"), takes_all=scope.is_full or bool(scope.names))
+
+
+def _ptxas(scope: Scope) -> Tally:
+    try:
+        ptxas = gpu_ptxas.find()
+    except DevError as error:
+        return skip(f"there is no ptxas: {error}")
+    ops = scope.ops("cuda")
+    # A kernel is named after the first op of its file that needs it.
+    starts = tuple(f"hgk_{op.name}_" for op in ops) if scope.names else ""
+    sources = [path for pack in gpu_packs.PACKS for path in pack.sources("cuda")]
+    if not sources:
+        return fail("the build has left no PTX")
+    sources = [path for path in sources if path.name.startswith(starts)]
+    return gpu_ptxas.assemble(ptxas, sources, cache.root() / "ptxas-passes")
+
+
+def _host(_: Scope) -> Tally:
+    return _test_program("cuda_host_tests", {}) + _test_program("no_driver_tests", {})
+
+
+def _interpreter(scope: Scope) -> Tally:
+    ops = scope.ops("cuda", "driver_double")
+    return gpu_devices.check(gpu_devices.interpreter(), ops, scope.effort())
+
+
+def _cuda(scope: Scope) -> Tally:
+    if why := gpu_devices.why_no_nvidia_gpu():
+        return skip(why)
+    gpu = gpu_devices.Device("cuda")
+    tally = gpu_devices.check(gpu, scope.ops("cuda", "fashion_mnist"))
+    return tally if scope.names else tally + _api_tests(gpu) + gpu_demo.run(gpu)
+
+
+def _bench(scope: Scope) -> Tally:
+    if why := gpu_devices.why_no_nvidia_gpu():
+        return skip(why)
+    _build(gpu_bundle.BENCHMARK.name, "halograd_library_cuda_pack")
+    peer = [sys.executable, "-m", "bench.peers.device", "cuda"]
+    has_peer = capture(peer).returncode == 0
+    tally = Tally() if has_peer else skip(f"PyTorch's times: {sys.executable} has none for CUDA")
+    options = ["--peer", shlex.join(peer)] if has_peer else []
+    result = capture([gpu_bundle.BENCHMARK, "cuda", *options, *scope.names])
+    print(result.stdout, flush=True)
+    return tally + read_counts("the benchmark", result.stdout, result.returncode)
+
+
+PARTS = {
+    "opencl": _opencl,
+    "api": _api,
+    "demo": _demo,
+    "oclgrind": _oclgrind,
+    "ptxas": _ptxas,
+    "host": _host,
+    "interpreter": _interpreter,
+    "cuda": _cuda,
+    "bench": _bench,
+}
+_OF_SINGLE_OPS = ("opencl", "oclgrind", "ptxas", "interpreter", "cuda")

@@ -1,0 +1,86 @@
+"""The real and simulated devices that `halograd check` can run on."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from tools import cache
+from tools.gpu_packs import COMMAND, Op
+from tools.gpu_tally import Tally, read_counts
+from tools.process import capture, cpu_count
+from tools.project import BUILD
+
+DOUBLE = BUILD / "tests" / "gpu" / "driver_double"
+DOUBLES_NAME = "No GPU"
+
+
+@dataclass(frozen=True)
+class Device:
+    kind: str
+    variables: Mapping[str, str] = field(default_factory=dict)
+    launcher: Sequence[str] = ()
+
+
+def opencl() -> Device:
+    # The processes already fill the cores.
+    threads = dict.fromkeys(("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"), "1")
+    return Device("opencl", {"POCL_CACHE_DIR": str(cache.root() / "pocl"), **threads})
+
+
+def interpreter() -> Device:
+    """With no cache of device memory, each tensor has bounds of its own, and starts as NaNs."""
+    folders = filter(None, [str(DOUBLE), os.environ.get("LD_LIBRARY_PATH")])
+    variables = {"LD_LIBRARY_PATH": os.pathsep.join(folders), "HALOGRAD_DEVICE_CACHE": "0"}
+    return Device("cuda", variables)
+
+
+def why_no_opencl() -> str | None:
+    count = ctypes.c_uint()
+    try:
+        ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, ctypes.byref(count))
+    except OSError:
+        return "there is no libOpenCL.so.1; Debian's pocl-opencl-icd brings it"
+    return None if count.value else "OpenCL has no platform; Debian's pocl-opencl-icd is one"
+
+
+def why_no_nvidia_gpu() -> str | None:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return "there is no NVIDIA driver"
+    name = ctypes.create_string_buffer(256)
+    if driver.cuInit(0) != 0 or driver.cuDeviceGetName(name, len(name), 0) != 0:
+        return "NVIDIA's driver finds no GPU"
+    is_double = name.value.decode().startswith(DOUBLES_NAME)
+    return "libcuda.so.1 is the test double" if is_double else None
+
+
+def check(
+    device: Device,
+    ops: list[Op],
+    options: Sequence[str] = (),
+    judge: Callable[[str, str, int], Tally] = read_counts,
+) -> Tally:
+    """A process for each op, so that a crash or a spoiled context fails that op alone."""
+    variables = {**device.variables, "HALOGRAD_NUM_THREADS": "1"}
+
+    def run(op: Op) -> tuple[str, int]:
+        words = [op.name, "--device", device.kind, *options, *op.pack.options()]
+        result = capture([*device.launcher, COMMAND, "check", *words], env=variables)
+        return result.stdout, result.returncode
+
+    total = Tally()
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        for op, (output, status) in zip(ops, pool.map(run, ops)):
+            shown = r"(?:FAILED|SKIPPED) .*(?:\n  .*)*"
+            if op is ops[0]:
+                shown += rf"|{device.kind}\S* is .*"
+            for passage in re.findall(rf"^(?:{shown})", output, re.MULTILINE):
+                print(passage, flush=True)
+            total += judge(op.name, output, status)
+    return total

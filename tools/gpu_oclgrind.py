@@ -1,0 +1,72 @@
+"""Kernels of each pattern under Oclgrind, which finds races and accesses out of bounds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from tools import gpu_devices
+from tools.gpu_packs import COMMAND, PACKS, Op
+from tools.gpu_tally import Tally, fail, read_counts
+from tools.process import capture, run_quietly
+from tools.project import ROOT
+
+_OPTIONS = ("--data-races", "--max-errors", "4")
+# With no cache of device memory, each tensor has bounds of its own.
+_DEVICE = gpu_devices.Device("opencl", {"HALOGRAD_DEVICE_CACHE": "0"}, ("oclgrind", *_OPTIONS))
+# Each kernel of an op about once.
+_EACH_KERNEL = ("--only", "forms", "--small", "--dtype", "f32")
+_PLANTED = ROOT / "tests" / "gpu" / "planted"
+
+
+def run(ops: list[Op], takes_all: bool) -> Tally:
+    if not takes_all:
+        known = {
+            source.with_suffix(".txt").read_text().partition("\n")[0]
+            for pack in PACKS
+            for source in pack.sources("opencl")
+        }
+        chosen = cover({op.name: _patterns_of(op, known) for op in ops})
+        print("; ".join(f"{pattern}: {name}" for pattern, name in chosen.items()), flush=True)
+        ops = [op for op in ops if op.name in chosen.values()]
+    return finds_planted_faults() + gpu_devices.check(_DEVICE, ops, _EACH_KERNEL, judge)
+
+
+def cover(kernels_by_op: Mapping[str, list[str]]) -> dict[str, str]:
+    """For each pattern, the op with the fewest kernels of those that have it."""
+    chosen: dict[str, str] = {}
+    for name in sorted(kernels_by_op, key=lambda name: len(kernels_by_op[name])):
+        for pattern in kernels_by_op[name]:
+            chosen.setdefault(pattern, name)
+    return chosen
+
+
+def _patterns_of(op: Op, known: set[str]) -> list[str]:
+    command = [str(COMMAND), "explain", op.name, "--device", "opencl", *op.pack.options()]
+    explanation = run_quietly(command, f"cannot explain {op.name}")
+    found = re.findall(r": ([a-z ]+)(?:, innermost .*)?$", explanation, re.MULTILINE)
+    return [pattern for pattern in found if pattern in known]
+
+
+def reports_in(output: str) -> list[str]:
+    """Oclgrind exits with 0 whatever it finds. Each report is a line, and details after tabs."""
+    return re.findall(r"^\S.*\n(?:\t.*\n)+", output, re.MULTILINE)
+
+
+def judge(name: str, output: str, status: int) -> Tally:
+    tally = read_counts(name, output, status)
+    if reports := reports_in(output):
+        return tally + fail(f"{name}: Oclgrind reports:\n{reports[0]}")
+    if not tally.failed and not re.search(r"^opencl\S* is .*Oclgrind", output, re.MULTILINE):
+        return fail(f"{name}: it did not run on Oclgrind's device")
+    return tally
+
+
+def finds_planted_faults() -> Tally:
+    """Another version of Oclgrind might word its reports so that all seems well."""
+    total = Tally()
+    for name, expected in (("race", "data race"), ("overrun", "Invalid write")):
+        output = capture(["oclgrind-kernel", *_OPTIONS, f"{name}.sim"], _PLANTED).stdout
+        is_found = any(expected in report for report in reports_in(output))
+        total += Tally(passed=1) if is_found else fail(f"the planted {name} is missed:\n{output}")
+    return total
