@@ -61,7 +61,7 @@ void print_knobs(const Options& options, std::ostream& out) {
   const Knobs defaults =
       with_autoscheduler_named(default_knobs(builder.machines().at(isa), job.arithmetic), job);
   out << builder.machines().at(isa).name << '\n';
-  for (const Knob& knob : knob_table()) {
+  for (const Knob& knob : knob_table(builder.machines().at(isa).name)) {
     if (!knob.affects(job.graph.pattern)) continue;
     std::vector<int> values = knob.values;
     const auto place = std::ranges::lower_bound(values, defaults.*knob.member);

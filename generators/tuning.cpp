@@ -25,9 +25,14 @@ std::optional<Pattern> pattern_of(const Row& row) {
 const Knob& knob_named(const std::string& name, const Row& row) {
   const std::optional<Pattern> pattern = pattern_of(row);
   std::vector<std::string> names;
-  for (const Knob& knob : knob_table()) {
+  for (const Knob& knob : knob_table(row.first.machine)) {
     if (knob.name == name) return knob;
     if (!pattern || knob.affects(*pattern)) names.push_back(knob.name);
+  }
+  const bool for_cpu = row.first.is_for_cpu();
+  if (std::ranges::count(knob_table(for_cpu ? "cuda" : "cpu"), name, &Knob::name) != 0) {
+    refuse_at(row.second.place, "the knob " + shown(name) + " is only for " +
+                                    (for_cpu ? "cuda and opencl" : "the CPU"));
   }
   if (names.empty()) refuse_at(row.second.place, "its pattern has no knobs");
   refuse_at(row.second.place, "the knob " + shown(name) + " is none of " + comma_separated(names));
@@ -62,6 +67,10 @@ auto narrowness(const Row* row) {
 /// Empty if the setting counts.
 std::string why_ignored(const std::string& name, const std::string& word, const Row& row,
                         const std::vector<std::string>& retired) {
+  if (std::ranges::count(kArithmeticNames, row.first.dtype) == 0)
+    return "the dtype is none of " + comma_separated(kArithmeticNames);
+  if (std::ranges::count(kShapeClassNames, row.first.shapes) == 0)
+    return "the shape class is none of " + comma_separated(kShapeClassNames);
   for (const std::string& each : {row.first.pattern, name, name + "=" + word}) {
     if (std::ranges::count(retired, each) != 0) return "this halograd no longer has " + each;
   }
@@ -78,7 +87,6 @@ Tuning::Tuning(std::vector<TuningTable> tables, const std::vector<std::string>& 
     : tables_(std::move(tables)) {
   for (TuningTable& table : tables_) {
     for (Row& row : table.rows) {
-      if (!row.first.is_for_cpu()) continue;
       std::erase_if(row.second.settings, [&](const auto& setting) {
         const std::string why = why_ignored(setting.first, setting.second, row, retired);
         if (why.empty()) return false;
@@ -140,7 +148,7 @@ void Tuning::add_shape_classes(PlannedOp& op, const std::vector<Machine>& machin
 std::string tuned_part(const Knobs& knobs, const Machine& machine, Arithmetic arithmetic) {
   const Knobs defaults = default_knobs(machine, arithmetic);
   std::string text;
-  for (const Knob& knob : knob_table()) {
+  for (const Knob& knob : knob_table(machine.name)) {
     if (knobs.*knob.member == defaults.*knob.member) continue;
     text += " " + knob.name + "=" + std::to_string(knobs.*knob.member);
   }

@@ -35,7 +35,7 @@ Knobs default_knobs(const Machine& machine, Arithmetic arithmetic) {
   return knobs;
 }
 
-const std::vector<Knob>& knob_table() {
+const std::vector<Knob>& knob_table(std::string_view machine) {
   const std::vector<Pattern> tiled = {Pattern::Contraction, SplitContraction, Winograd, Phases};
   const std::vector<Pattern> chunked = {Pattern::Contraction, SplitContraction};
   const std::vector<Pattern> memory_bound = {Elementwise,  Window,  RowFused, RowReduce,
@@ -44,7 +44,7 @@ const std::vector<Knob>& knob_table() {
                                            ColumnReduce, Scatter, Scan,     Pattern::OwnSchedule};
 #define KNOB(member) #member, &Knobs::member
   // clang-format off
-  static const std::vector<Knob> kTable = {
+  static const std::vector<Knob> kOfCpu = {
       {KNOB(lanes), vectorized, doublings(2, 16)},
       {KNOB(elementwise_vectors), {Elementwise, RowFused, RowReduce, ColumnReduce}, doublings(1, 8)},
       {KNOB(accumulators), {Window, RowFused, RowReduce, ColumnReduce, Scan}, doublings(2, 8)},
@@ -69,9 +69,16 @@ const std::vector<Knob>& knob_table() {
       {KNOB(autoschedule_tasks), {PlainHalide}, doublings(2, 64)},
       {KNOB(typical_size), {PlainHalide}, doublings(16, 1024)},
   };
+  static const std::vector<Knob> kOfDevices = {
+      {KNOB(block_threads), {Elementwise, Window, RowFused, RowReduce, ColumnReduce, Scatter, Scan, Fallback}, doublings(64, 512)},
+      {KNOB(thread_vectors), {RowFused, RowReduce, ColumnReduce}, doublings(1, 32)},
+      {KNOB(resident_blocks), {RowReduce, ColumnReduce, SplitContraction}, doublings(128, 8192)},
+      {KNOB(thread_rows), chunked, {4, 8}},
+      {KNOB(thread_columns), chunked, {4, 8}},
+  };
   // clang-format on
 #undef KNOB
-  return kTable;
+  return machine.starts_with("cpu") ? kOfCpu : kOfDevices;
 }
 
 const char* conflict_among(const Knobs& knobs) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "schedules/kernel_graph.h"
@@ -31,7 +32,8 @@ struct Knob {
   [[nodiscard]] std::string word(size_t choice) const;
 };
 
-const std::vector<Knob>& knob_table();
+/// The knobs of a machine, or of a table's row for it. The CPU and the devices have none in common.
+const std::vector<Knob>& knob_table(std::string_view machine);
 
 /// What a released table could name, but no schedule has any more: "PATTERN", "KNOB" or
 /// "KNOB=VALUE". Users' tables outlive releases, so a word that leaves knob_table() must come here.

@@ -39,6 +39,13 @@ struct Knobs {
   int winograd_block = 64;    ///< Channels and features for one task of its filter's gradient...
   int winograd_depth = 64;    ///< ...and the squares that this transforms at once.
   int band_elements = 65536;  ///< Of the padded rows that a depthwise convolution keeps.
+
+  // On a GPU.
+  int block_threads = 256;     ///< A power of two. Contractions always have 256.
+  int thread_vectors = 4;      ///< Vectors of terms that a thread takes before more share a sum.
+  int resident_blocks = 1024;  ///< Blocks that fill the device. Sums are split to reach it.
+  int thread_rows = 4;         ///< A thread's share of a contraction's tile has this many rows...
+  int thread_columns = 4;      ///< ...and columns, in f32.
 };
 
 }  // namespace halograd::internal

@@ -16,7 +16,7 @@ int main(int argc, char** argv) {
   Settings settings;
   Knobs knobs;
   do {
-    for (const Knob& knob : knob_table()) {
+    for (const Knob& knob : knob_table("cpu")) {
       const size_t choice = random.below(knob.values.size());
       knobs.*knob.member = knob.values[choice];
       settings[knob.name] = knob.word(choice);

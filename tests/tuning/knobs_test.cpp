@@ -44,7 +44,7 @@ TEST_CASE("defaults follow the target and the caches") {
 
 TEST_CASE("a row for something else changes nothing") {
   for (const std::string key :
-       {"cpu/avx512 * * f32 *", "cpu/avx2/amd/2 * * f32 *", "cuda * * f32 *", "cpu nor * f32 *",
+       {"cpu/avx512 * * f32 *", "cpu/avx2/amd/2 * * f32 *", "cpu nor * f32 *",
         "cpu norm/forward * f32 *", "cpu * scan f32 *", "cpu * * f64 *", "cpu * * f32 small"}) {
     INFO(key);
     CHECK(knobs_with({key + " lanes=2"}) == knobs_with({}));
@@ -78,6 +78,27 @@ TEST_CASE("bad knobs give the row's place") {
   check("cpu mm * f32 * lanes=3", "lanes cannot be '3', only 2, 4, 8, 16 or default");
   check("cpu * * f32 * lanes=16 accumulators=8\ncpu norm * f32 * task_elements=1024",
         "for norm_vjp, lanes times");
+}
+
+TEST_CASE("a device has rows and knobs of its own") {
+  const Machine cuda{.name = "cuda"};
+  KernelJob job{.name = "mm", .arithmetic = Arithmetic::F32, .op = "mm", .pass = "forward"};
+  job.graph.pattern = Pattern::Contraction;
+  const Tuning tuning =
+      tuning_with({"cuda mm * f32 * thread_rows=8\nopencl * * f32 * thread_columns=8\ncpu * * f32 "
+                   "* tile_rows=1"});
+  Knobs expected = default_knobs(cuda, job.arithmetic);
+  expected.thread_rows = 8;
+  CHECK(tuning.knobs_for(job, cuda) == expected);
+  CHECK(tuned_part(expected, cuda, job.arithmetic) == " thread_rows=8");
+  CHECK(knobs_with({"cuda * * f32 * block_threads=64"}) == knobs_with({}));
+
+  CHECK_THROWS_WITH(tuning_with({"opencl * * f32 * lanes=2"}),
+                    "t:2: error: the knob 'lanes' is only for the CPU");
+  CHECK_THROWS_WITH(tuning_with({"cpu * * f32 * block_threads=64"}),
+                    "t:2: error: the knob 'block_threads' is only for cuda and opencl");
+  CHECK(tuning_with({"cuda * * f16 * warps=4"}).warnings() ==
+        "t:2: warning: warps is ignored: the dtype is none of f32, f64, i64\n");
 }
 
 TEST_CASE("what only an earlier release had is ignored, with a warning") {
