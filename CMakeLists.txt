@@ -10,6 +10,7 @@ option(HALOGRAD_BUILD_PYTHON "Build the Python package (needs nanobind)" OFF)
 set(HALOGRAD_TARGET host CACHE STRING "host, portable, or Halide targets")
 set(HALOGRAD_OPS "" CACHE STRING "The library's ops to build; all if empty")
 set(HALOGRAD_DTYPES "" CACHE STRING "Which of f32, f64 and i64 to build them for; all if empty")
+set(HALOGRAD_DEVICES "" CACHE STRING "Which of cuda and opencl to build the library's packs for")
 set(HALOGRAD_TUNING "" CACHE FILEPATH "A tuning table of your own for the library's ops")
 set(HALOGRAD_HOST_PREFIX "" CACHE PATH "An installed halograd whose generators serve a cross build")
 

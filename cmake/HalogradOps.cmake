@@ -1,5 +1,5 @@
 # halograd_add_ops(TARGET [SOURCES file...] [LIBRARY] [OPS name...] [DTYPES f32|f64|i64...]
-#                  [TUNING file...] [NAMESPACE name] [NO_PACK])
+#                  [TUNING file...] [NAMESPACE name] [DEVICES cuda|opencl...] [NO_PACK])
 #
 # Compiles ops into the static library TARGET, the loadable TARGET.hgpack, and the test
 # TARGET_checks. docs/linking.md describes the arguments.
@@ -7,10 +7,11 @@
 include_guard(GLOBAL)
 include(${CMAKE_CURRENT_LIST_DIR}/HalogradGenerators.cmake)
 
-# Links the static library TARGET into TARGET.hgpack, and has ctest run the generated checks on it.
-function(_halograd_add_pack target dir generator)
+# Links the static library TARGET into the loadable FILE, which the target TARGET_pack builds.
+function(_halograd_add_pack target dir generator file)
+  cmake_parse_arguments(PARSE_ARGV 4 ARG "ALL" "" "")
   file(CONFIGURE OUTPUT ${dir}/exports.map CONTENT "{ global: hg_pack; local: *; };\n")
-  add_library(${target}_module MODULE ${dir}/pack_index.cpp)
+  add_library(${target}_module MODULE EXCLUDE_FROM_ALL ${dir}/pack_index.cpp)
   target_compile_definitions(${target}_module PRIVATE HG_LOADABLE)
   target_link_libraries(${target}_module PRIVATE halograd::headers $<TARGET_FILE:${target}>)
   target_link_options(${target}_module PRIVATE
@@ -19,23 +20,84 @@ function(_halograd_add_pack target dir generator)
     LIBRARY_OUTPUT_DIRECTORY ${dir} LINK_DEPENDS $<TARGET_FILE:${target}>)
   add_dependencies(${target}_module ${target})
 
-  set(file ${CMAKE_CURRENT_BINARY_DIR}/${target}.hgpack)
   add_custom_command(
     OUTPUT ${file}
     COMMAND ${generator} --emit seal --input $<TARGET_FILE:${target}_module> --output ${file}
     DEPENDS ${target}_module
     VERBATIM)
-  add_custom_target(${target}_pack ALL DEPENDS ${file})
-  if(TARGET halograd::cli)
-    add_test(NAME ${target}_checks COMMAND halograd::cli check --pack ${file})
+  set(all "")
+  if(ARG_ALL)
+    set(all ALL)
   endif()
+  add_custom_target(${target}_pack ${all} DEPENDS ${file})
+endfunction()
+
+# Adds the static library NAME of the generated SOURCES, which registers them as the pack TARGET. It
+# reads the variables of pack_index.cpp.in from its caller.
+function(_halograd_add_archive name dir)
+  string(MAKE_C_IDENTIFIER ${name} index)
+  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/pack_index.cpp.in ${dir}/pack_index.cpp @ONLY)
+  add_library(${name} STATIC ${ARGN} ${dir}/pack_index.cpp)
+  target_link_libraries(${name} PUBLIC halograd::headers)
+  target_compile_options(${name} PRIVATE -Wno-overlength-strings)
+  # Nothing names the pack's registration, so the linker must be told to keep it.
+  target_link_options(${name} INTERFACE LINKER:--undefined=hg_linked_${index})
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+endfunction()
+
+# Adds TARGET_DEVICE and TARGET_DEVICE_pack, which only DEVICES makes part of the default build. It
+# reads the variables of halograd_add_ops.
+function(_halograd_add_device device)
+  set(dir ${dir}/${device})
+  foreach(text generated declarations files device_generators)
+    set(${text} "")
+  endforeach()
+  while(generators)
+    list(POP_FRONT generators stem generator)
+    cmake_path(GET stem FILENAME stem)
+    set(name ${pack}_${device}_${stem})
+    _halograd_generate(${generator} ${dir}/${stem}
+      OPTIONS --emit ops --name ${name} --device ${device} ${filters}
+      DEPENDS ${tables}
+      COMMENT "Compiling the ${device} kernels of ${stem}")
+    list(APPEND device_generators ${dir}/${stem} ${generator})
+    list(APPEND generated ${dir}/${stem}.cpp ${dir}/${stem}.o)
+    string(APPEND declarations "extern const hg_op_file hg_ops_${name}[];\n")
+    string(APPEND files "hg_ops_${name}, ")
+  endwhile()
+
+  set(file ${CMAKE_CURRENT_BINARY_DIR}/${target}.${device}.hgpack)
+  if(ARG_LIBRARY)
+    set(copies hg_${pack}_${device}_copies)
+    _halograd_generate(${generator} ${dir}/runtime_copies
+      OPTIONS --emit copies --name ${pack}_${device}_copies --device ${device}
+      COMMENT "Compiling the ${device} copy kernels")
+    list(APPEND generated ${dir}/runtime_copies.cpp ${dir}/runtime_copies.o)
+    string(APPEND declarations "extern const hg_kernel* const ${copies}[];\n")
+  endif()
+  if(target STREQUAL halograd_library)
+    set(file ${PROJECT_BINARY_DIR}/halograd.${device}.hgpack)
+  endif()
+  _halograd_describe_for_tuner(${dir} DEVICE ${device}
+    GENERATORS ${device_generators} TABLES ${tables} OWN_TABLES ${ARG_TUNING})
+  string(TOUPPER HG_PACK_${device} pack_device)
+  _halograd_add_archive(${target}_${device} ${dir} EXCLUDE_FROM_ALL ${generated})
+  set(all "")
+  if(device IN_LIST ARG_DEVICES)
+    target_link_libraries(${target} INTERFACE ${target}_${device})
+    if(NOT ARG_NO_PACK)
+      set(all ALL)
+    endif()
+  endif()
+  _halograd_add_pack(${target}_${device} ${dir} ${generator} ${file} ${all})
 endfunction()
 
 function(halograd_add_ops target)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "LIBRARY;NO_PACK" "NAMESPACE" "SOURCES;OPS;DTYPES;TUNING")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "LIBRARY;NO_PACK" "NAMESPACE" "SOURCES;OPS;DTYPES;TUNING;DEVICES")
   if(ARG_UNPARSED_ARGUMENTS OR NOT (ARG_SOURCES OR ARG_LIBRARY))
     message(FATAL_ERROR "usage: halograd_add_ops(TARGET [SOURCES file...] [LIBRARY] [OPS name...] "
-                        "[DTYPES f32|f64|i64...] [TUNING file...] [NAMESPACE name] [NO_PACK])")
+                        "[DTYPES f32|f64|i64...] [TUNING file...] [NAMESPACE name] "
+                        "[DEVICES cuda|opencl...] [NO_PACK])")
   endif()
   string(MAKE_C_IDENTIFIER ${target} pack)
   set(is_library 0)
@@ -58,6 +120,11 @@ function(halograd_add_ops target)
     if(NOT dtype MATCHES "^(f32|f64|i64)$")
       message(FATAL_ERROR "halograd_add_ops: DTYPES takes f32 (which serves f16 and bf16 too), "
                           "f64 and i64 (all integers and bool), not ${dtype}")
+    endif()
+  endforeach()
+  foreach(device IN LISTS ARG_DEVICES)
+    if(NOT device MATCHES "^(cuda|opencl)$")
+      message(FATAL_ERROR "halograd_add_ops: DEVICES takes cuda and opencl, not ${device}")
     endif()
   endforeach()
   if(ARG_DTYPES)
@@ -106,18 +173,20 @@ function(halograd_add_ops target)
 
   _halograd_describe_for_tuner(${dir} GENERATORS ${generators} TABLES ${tables} OWN_TABLES ${ARG_TUNING})
   list(LENGTH ARG_SOURCES file_count)
-  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/pack_index.cpp.in ${dir}/pack_index.cpp @ONLY)
   file(CONFIGURE OUTPUT ${include_dir}/ops.h CONTENT "#pragma once\n\n${includes}")
   file(CONFIGURE OUTPUT ${include_dir}/ops_c.h CONTENT "#pragma once\n\n${c_includes}")
 
-  add_library(${target} STATIC ${generated} ${dir}/pack_index.cpp)
-  target_link_libraries(${target} PUBLIC halograd::headers)
+  set(pack_device HG_PACK_CPU)
+  set(copies nullptr)
+  _halograd_add_archive(${target} ${dir} ${generated})
   target_include_directories(${target} SYSTEM INTERFACE $<BUILD_INTERFACE:${dir}/include>)
-  target_compile_options(${target} PRIVATE -Wno-overlength-strings)
-  # Nothing names the pack's registration, so the linker must be told to keep it.
-  target_link_options(${target} INTERFACE LINKER:--undefined=hg_linked_${pack})
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   if(NOT ARG_NO_PACK)
-    _halograd_add_pack(${target} ${dir} ${generator})
+    set(file ${CMAKE_CURRENT_BINARY_DIR}/${target}.hgpack)
+    _halograd_add_pack(${target} ${dir} ${generator} ${file} ALL)
+    if(TARGET halograd::cli)
+      add_test(NAME ${target}_checks COMMAND halograd::cli check --pack ${file})
+    endif()
   endif()
+  _halograd_add_device(cuda)
+  _halograd_add_device(opencl)
 endfunction()

@@ -20,10 +20,12 @@ add_library(halograd_compiler_front OBJECT
   ${root}/schedules/convolution.cpp
   ${root}/schedules/forms.cpp
   ${root}/schedules/fused_rows.cpp
+  ${root}/schedules/gpu_forms.cpp
   ${root}/schedules/kernel_graph.cpp
   ${root}/schedules/knob_table.cpp
   ${root}/schedules/patterns.cpp
   ${root}/schedules/step_axes.cpp
+  device_source.cpp
   emit.cpp
   candidates.cpp
   emit_c_api.cpp
@@ -44,7 +46,7 @@ add_library(halograd_compiler SHARED
   ${root}/autodiff/halide_adjoints.cpp
   ${root}/ops/dsl/plain.cpp
   ${math_sources}
-  ${root}/schedules/cpu_adjoint.cpp
+  ${root}/schedules/adjoint.cpp
   ${root}/schedules/cpu_contraction.cpp
   ${root}/schedules/cpu_depthwise.cpp
   ${root}/schedules/cpu_elementwise.cpp
@@ -56,6 +58,17 @@ add_library(halograd_compiler SHARED
   ${root}/schedules/cpu_scatter.cpp
   ${root}/schedules/cpu_window.cpp
   ${root}/schedules/cpu_winograd.cpp
+  ${root}/schedules/gpu_backends.cpp
+  ${root}/schedules/gpu_contraction.cpp
+  ${root}/schedules/gpu_copy.cpp
+  ${root}/schedules/gpu_grid.cpp
+  ${root}/schedules/gpu_lanes.cpp
+  ${root}/schedules/gpu_memory.cpp
+  ${root}/schedules/gpu_reduce.cpp
+  ${root}/schedules/gpu_scan.cpp
+  ${root}/schedules/gpu_scatter.cpp
+  ${root}/schedules/gpu_serial.cpp
+  ${root}/schedules/gpu_teams.cpp
   ${root}/schedules/lookahead.cpp
   ${root}/schedules/lowering.cpp
   ${root}/schedules/markers.cpp
@@ -72,6 +85,7 @@ add_library(halograd_compiler SHARED
   ${root}/schedules/tiles.cpp
   ${root}/schedules/turned_square.cpp
   copy_kernels.cpp
+  device_kernels.cpp
   halide_adapter.cpp
   kernel_store.cpp)
 # Every file with a lowering pass: the store of kernels cannot see these in a pipeline.

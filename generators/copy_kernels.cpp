@@ -3,10 +3,12 @@
 #include <cmath>
 #include <fstream>
 
+#include "generators/device_kernels.h"
 #include "generators/kernel_store.h"
 #include "generators/kernel_target.h"
 #include "halograd/dtype.h"
 #include "halograd/internal/descriptor.h"
+#include "schedules/gpu_copy.h"
 #include "schedules/prefetch.h"
 #include "schedules/schedule.h"
 #include "schedules/turned_square.h"
@@ -87,6 +89,11 @@ void compile(const Func& copy, const Halide::ImageParam& source, const std::stri
              const Halide::Target& target, const std::string& stem) {
   Halide::Pipeline pipeline(copy);
   trust_planner(pipeline, {}, false);
+  if (target.has_gpu_feature()) {
+    const DeviceKernel kernel{"copy"};
+    prepare_for_device(pipeline, kernel, target);
+    return compile_for_device(pipeline.compile_to_module({source}, symbol, target), kernel, stem);
+  }
   compile_or_reuse(pipeline, symbol + target.to_string(), stem, [&] {
     pipeline.compile_to_object(stem + ".o", {source}, symbol, target);
     std::ofstream(stem + ".txt") << "copy\n";
@@ -102,6 +109,8 @@ void compile_transposition(DType dtype, const std::string& symbol, const Halide:
   constexpr int kRun = 16;
   const int side = element_size(dtype) == 8 ? kTransposedSide / 2 : kTransposedSide;
   Halide::ImageParam source(storage_type(dtype), 3, "source");
+  if (target.has_gpu_feature())
+    return compile(gpu::transposed_copy(source), source, symbol, target, stem);
   const Var lane("lane"), line("line"), x("x"), y("y"), z("z");  // NOLINT
   Func copy("copy");
   copy(x, y, z) = Halide::undef(source.type());
@@ -162,9 +171,12 @@ void compile_copy(DType from, DType to, const std::string& symbol, const Halide:
   constexpr int kTaskElements = 16384;
   const Var x("x"), y("y"), z("z"), lane("lane"), row("row"), slab("slab"), task("task");  // NOLINT
   Halide::ImageParam source(storage_type(from), 3, "source");
+  if (target.has_gpu_feature()) {
+    const auto converted = [&](const Expr& element) { return convert(element, from, to); };
+    return compile(gpu::converted_copy(source, converted), source, symbol, target, stem);
+  }
   Func copy("copy");
-  const Expr element = source(x, y, z);
-  copy(x, y, z) = from == to ? element : convert(element, from, to);
+  copy(x, y, z) = convert(source(x, y, z), from, to);
   Halide::OutputImageParam destination = copy.output_buffer();
   for (int dim = 0; dim < 3; ++dim) {
     source.dim(dim).set_min(0).set_stride(Expr());

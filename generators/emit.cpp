@@ -66,10 +66,10 @@ std::string emit_op_file(const std::string& symbol, const std::vector<OpDescript
   return text.str();
 }
 
-std::string emit_copy_tables(const KernelTables& tables) {
+std::string emit_copy_tables(const std::string& symbol, const KernelTables& tables) {
   std::ostringstream text;
   emit_tables(text, tables);
-  text << kHidden << "extern const hg_kernel* const hg_copy_kernels[] = {";
+  text << kHidden << "extern const hg_kernel* const " << symbol << "[] = {";
   for (int isa = 0; isa < HG_ISA_COUNT; ++isa) {
     text << (tables.contains(isa) ? "kernels_" + std::to_string(isa) : "nullptr") << ", ";
   }

@@ -20,8 +20,8 @@ std::string emit_op_file(const std::string& symbol, const std::vector<OpDescript
                          const KernelTables& tables,
                          const std::map<std::string, std::string>& loop_nests);
 
-/// C++ that defines hg_copy_kernels.
-std::string emit_copy_tables(const KernelTables& tables);
+/// C++ that defines `symbol` as a table for each instruction set.
+std::string emit_copy_tables(const std::string& symbol, const KernelTables& tables);
 
 /// C++ that exports `symbol` as an array of kernels.
 std::string emit_exported_table(const std::string& symbol, const std::vector<std::string>& kernels);

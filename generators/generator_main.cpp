@@ -39,17 +39,19 @@ std::string build_ops(const Options& options, KernelCache& cache) {
   }
   cache.build(builder.cache_sizes());
   write_if_changed(options["--output"] + ".ops", names);
-  write_if_changed(options["--header"] + ".h", emit_cpp_api(options["--namespace"], descriptors));
-  write_if_changed(options["--header"] + "_c.h", emit_c_api(options["--namespace"], descriptors));
+  if (options.has("--header")) {
+    write_if_changed(options["--header"] + ".h", emit_cpp_api(options["--namespace"], descriptors));
+    write_if_changed(options["--header"] + "_c.h", emit_c_api(options["--namespace"], descriptors));
+  }
   return emit_op_file("hg_ops_" + options["--name"], descriptors, tables, cache.notes());
 }
 
 std::string build_copies(const Options& options, KernelCache& cache) {
   KernelTables tables;
-  for (const auto& [isa, target] : resolve_targets(options["--target"]))
+  for (const auto& [isa, target] : targets_of(options))
     tables[isa] = add_copy_kernels(cache, target);
   cache.build();
-  return emit_copy_tables(tables);
+  return emit_copy_tables("hg_" + options["--name"], tables);
 }
 
 /// Writes the library `--input` to `--output`, followed by its hg_pack_seal.

@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "generators/device_kernels.h"
 #include "generators/kernel_store.h"
 #include "generators/kernel_target.h"
 #include "halograd/internal/pack.h"
@@ -21,8 +22,17 @@ class KernelGenerator : public Halide::Internal::AbstractGenerator {
         context_(context.with_target(FloatPolicy::strict(context.target()))),
         lowering_(job.graph, job.arithmetic, context_.target(), knobs),
         pipeline_(schedule_kernel(lowering_)) {
-    if (for_planner)
+    if (lowering_.is_for_gpu()) {
+      trust_planner(pipeline_, {}, job.graph.has_authors_code());
+      prepare_for_device(pipeline_, device_kernel(), context_.target());
+    } else if (for_planner) {
       trust_planner(pipeline_, lowering_.splat_strides(), job.graph.has_authors_code());
+    }
+  }
+
+  [[nodiscard]] DeviceKernel device_kernel() const {
+    return {job_.graph.kernel.pattern, lowering_.buffers_of_any_format(),
+            job_.graph.kernel.in_place};
   }
 
   std::string name() override { return job_.name; }
@@ -122,8 +132,18 @@ int isa_of(const Halide::Target& target) {
 
 }  // namespace
 
+std::string device_target(const std::string& device, const std::string& host) {
+  const Halide::Target full(host);
+  const std::string baseline = Halide::Target(full.os, full.arch, full.bits).to_string();
+  if (device == "cuda") return baseline + "-cuda-cuda_capability_80";
+  if (device == "opencl") return baseline + "-opencl-cl_doubles";
+  throw DefinitionError("the device '" + device + "' is neither cuda nor opencl");
+}
+
 Machine machine_of(const std::string& target) {
   const Halide::Target parsed(target);
+  if (parsed.has_gpu_feature())
+    return {.name = parsed.has_feature(Halide::Target::CUDA) ? "cuda" : "opencl"};
   const bool is_arm = parsed.arch == Halide::Target::ARM;
   const int vector_bytes = 4 * parsed.natural_vector_size<float>();
   const std::string isa = std::array{"baseline", "avx2", "avx512"}.at(isa_of(parsed));
@@ -161,6 +181,8 @@ void compile_kernel(const KernelJob& job, const Knobs& knobs, const std::string&
                     const std::string& target, const std::string& stem) {
   try {
     KernelGenerator generator(job, knobs, Halide::GeneratorContext(kernel_target(target)), true);
+    if (generator.context().target().has_gpu_feature())
+      return compile_for_device(generator.build_module(symbol), generator.device_kernel(), stem);
     const std::string settings = symbol + generator.context().target().to_string();
     compile_or_reuse(generator.build_pipeline(), settings, stem, [&] {
       const Halide::Module module = generator.build_module(symbol);

@@ -14,6 +14,9 @@ namespace halograd::internal {
 /// "host" is resolved, so that the result can be part of a cache key.
 std::map<int, std::string> resolve_targets(const std::string& targets);
 
+/// For "cuda" or "opencl", with host code that any processor of the `host` target's kind can run.
+std::string device_target(const std::string& device, const std::string& host);
+
 /// With assumed cache sizes.
 Machine machine_of(const std::string& target);
 

@@ -4,6 +4,7 @@
 
 #include "generators/halide_adapter.h"
 #include "generators/host_cpu.h"
+#include "halograd/internal/pack.h"
 #include "halograd/internal/serialize.h"
 
 namespace halograd::internal {
@@ -22,13 +23,25 @@ std::string identity_of(const KernelJob& job) {
   return job.name + std::to_string(program);
 }
 
+bool is_for_device(const Options& options) {
+  return options.has("--device") && options["--device"] != "cpu";
+}
+
 }  // namespace
 
+std::map<int, std::string> targets_of(const Options& options) {
+  std::map<int, std::string> targets = resolve_targets(options["--target"]);
+  if (!is_for_device(options)) return targets;
+  return {{HG_ISA_BASELINE, device_target(options["--device"], targets.begin()->second)}};
+}
+
 KernelBuilder::KernelBuilder(const Options& options)
-    : targets_(resolve_targets(options["--target"])), tuning_(read_tables(options)) {
+    : targets_(targets_of(options)), tuning_(read_tables(options)) {
   for (const auto& [isa, target] : targets_) {
     const Machine machine = machine_of(target);
-    machines_[isa] = options["--target"] == "host" ? as_this_processor(machine) : machine;
+    machines_[isa] = options["--target"] == "host" && !is_for_device(options)
+                         ? as_this_processor(machine)
+                         : machine;
   }
 }
 
@@ -73,7 +86,8 @@ std::vector<PlannedOp> plan_ops(const Options& options) {
   }
   std::vector<PlannedOp> planned;
   for (const RegisteredOp& op : registered_ops()) {
-    if (options.allows("--ops", op.name)) planned.push_back(plan_op(op, arithmetics));
+    if (options.allows("--ops", op.name))
+      planned.push_back(plan_op(op, arithmetics, is_for_device(options)));
   }
   return planned;
 }

@@ -7,7 +7,10 @@
 
 namespace halograd::internal {
 
-/// Reads the options --target and --table.
+/// Halide's targets by HG_ISA_*, for the options --target and --device.
+std::map<int, std::string> targets_of(const Options& options);
+
+/// Reads those options, and --table.
 class KernelBuilder {
  public:
   explicit KernelBuilder(const Options& options);

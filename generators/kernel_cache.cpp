@@ -65,6 +65,7 @@ void KernelCache::compile_and_exit(const std::string& symbol, const Entry& entry
     const std::string stem = directory_ / symbol;
     entry.compile(symbol, stem + ".partial");
     fs::rename(stem + ".partial.txt", stem + ".txt");
+    if (fs::exists(stem + ".partial.src")) fs::rename(stem + ".partial.src", stem + ".src");
     fs::rename(stem + ".partial.o", stem + ".o");
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

@@ -11,7 +11,7 @@ namespace halograd::internal {
 
 class KernelCache {
  public:
-  /// Writes `stem`.o, which defines `symbol`, and `stem`.txt.
+  /// Writes `stem`.o, which defines `symbol`, and `stem`.txt. For a device, `stem`.src too.
   using Compile = std::function<void(const std::string& symbol, const std::string& stem)>;
 
   /// Symbols depend on `owner`, so that the objects of different files can be linked together.

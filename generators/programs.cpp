@@ -6,6 +6,7 @@
 #include "autodiff/autodiff.h"
 #include "generators/steps.h"
 #include "runtime/tuner/op_kernels.h"
+#include "schedules/gpu_forms.h"
 
 namespace halograd::internal {
 namespace {
@@ -71,7 +72,8 @@ void use_own_schedule(const std::string& op, size_t step_count, std::vector<Kern
 
 class OpPlanner {
  public:
-  explicit OpPlanner(const std::vector<Arithmetic>& arithmetics) : arithmetics_(arithmetics) {}
+  OpPlanner(const std::vector<Arithmetic>& arithmetics, bool for_gpu)
+      : arithmetics_(arithmetics), for_gpu_(for_gpu) {}
 
   PlannedOp plan(const RegisteredOp& op) {
     std::vector<Variant> variants;
@@ -145,8 +147,9 @@ class OpPlanner {
         step.sorts = values[0];
       } else if (values.size() > 1 || definition.graph[values[0]].kind != NodeKind::Load) {
         const std::string suffix = groups.size() > 1 ? "_step" + std::to_string(steps.size()) : "";
-        std::vector<KernelGraph> forms = kernel_forms(definition, writes, role != "jvp");
-        if (role == "forward") use_own_schedule(op.name, groups.size(), forms);
+        std::vector<KernelGraph> forms =
+            (for_gpu_ ? gpu::forms : kernel_forms)(definition, writes, role != "jvp");
+        if (role == "forward" && !for_gpu_) use_own_schedule(op.name, groups.size(), forms);
         step.pieces = forms[0].pieces;
         step.forms = add_jobs(forms, name + suffix, takes_integers, op.floats);
       }
@@ -174,6 +177,7 @@ class OpPlanner {
   }
 
   const std::vector<Arithmetic>& arithmetics_;
+  bool for_gpu_;
   PlannedOp result_;
 };
 
@@ -187,9 +191,10 @@ std::string error_in(const std::string& op, const std::string& location, const s
   return location + ": error: in the op " + op + ": " + why;
 }
 
-PlannedOp plan_op(const RegisteredOp& op, const std::vector<Arithmetic>& arithmetics) {
+PlannedOp plan_op(const RegisteredOp& op, const std::vector<Arithmetic>& arithmetics,
+                  bool for_gpu) {
   try {
-    PlannedOp planned = OpPlanner(arithmetics).plan(op);
+    PlannedOp planned = OpPlanner(arithmetics, for_gpu).plan(op);
     for (KernelJob& job : planned.jobs) {
       job.op = op.name;
       job.location = job.graph.plain ? job.graph.plain->location : op.location;

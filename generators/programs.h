@@ -31,6 +31,7 @@ const char* arithmetic_name(Arithmetic arithmetic);
 std::string error_in(const std::string& op, const std::string& location, const std::string& why);
 
 /// Errors name the op and its place in the source.
-PlannedOp plan_op(const RegisteredOp& op, const std::vector<Arithmetic>& arithmetics);
+PlannedOp plan_op(const RegisteredOp& op, const std::vector<Arithmetic>& arithmetics,
+                  bool for_gpu = false);
 
 }  // namespace halograd::internal

@@ -6,7 +6,7 @@ target_compile_features(halograd_headers INTERFACE cxx_std_20)
 set(copies ${CMAKE_CURRENT_BINARY_DIR}/copies)
 _halograd_generator(generator halograd_copies ${CMAKE_CURRENT_SOURCE_DIR}/core/no_ops.cpp ${copies}_generator)
 _halograd_generate(${generator} ${copies}
-  OPTIONS --emit copies --name copies
+  OPTIONS --emit copies --name copy_kernels
   COMMENT "Compiling the copy kernels")
 
 set(device_sources

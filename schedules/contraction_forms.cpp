@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "schedules/condition.h"
 #include "schedules/convolution.h"
 #include "schedules/step_axes.h"
 
@@ -34,12 +35,6 @@ std::vector<int> buffers_under(const KernelGraph& form, NodeId id) {
     if (form.graph[part].kind == NodeKind::Load) buffers.push_back(form.graph[part].index);
   }
   return buffers;
-}
-
-AxisSet taps_of(const Graph& graph, const Node& gather) {
-  AxisSet taps = 0;
-  for (const auto& [axis, index] : indices_of(gather)) taps |= graph[graph[index].args[1]].axes;
-  return taps;
 }
 
 /// The loops are those of n, k and m in turn, each merged but for the axes `apart`, and then the
@@ -84,39 +79,6 @@ KernelGraph tiled_form(const StepAxes& axes, const Contraction& contraction, boo
   }
   return form;
 }
-
-/// A conjunction of conditions on sizes and attributes.
-class Condition {
- public:
-  explicit Condition(Graph& graph) : graph_(&graph), id_(graph.constant(1, ValueType::Boolean)) {}
-
-  [[nodiscard]] NodeId id() const { return id_; }
-
-  [[nodiscard]] Condition with(NodeId truth) const {
-    Condition both = *this;
-    both.id_ = graph_->map(P::And, {id_, truth});
-    return both;
-  }
-  [[nodiscard]] Condition is(NodeId value, int number) const {
-    return value == kNone ? *this : with(graph_->map(P::Equal, {value, integer(number)}));
-  }
-  [[nodiscard]] Condition at_least(NodeId value, int number) const {
-    return with(graph_->map(P::LessEqual, {integer(number), value}));
-  }
-  [[nodiscard]] Condition below(NodeId value, int number) const {
-    return with(graph_->map(P::Less, {value, integer(number)}));
-  }
-  [[nodiscard]] Condition unless(const Condition& other) const {
-    return with(graph_->map(P::Not, {other.id_}));
-  }
-  [[nodiscard]] NodeId integer(int number) const {
-    return graph_->constant(number, ValueType::Integer);
-  }
-
- private:
-  Graph* graph_;
-  NodeId id_;
-};
 
 class Routes {
  public:
@@ -364,7 +326,14 @@ void add_vector_routes(std::vector<KernelGraph>& forms, Graph& graph, const Step
   }
 }
 
-/// Whether the step adds its contraction to another one, as only higher derivatives do.
+}  // namespace
+
+AxisSet taps_of(const Graph& graph, const Node& gather) {
+  AxisSet taps = 0;
+  for (const auto& [axis, index] : indices_of(gather)) taps |= graph[graph[index].args[1]].axes;
+  return taps;
+}
+
 bool adds_a_temporary(const StepAxes& axes) {
   const std::vector<Slot>& slots = axes.definition().variant.slots;
   return std::any_of(axes.nodes().begin(), axes.nodes().end(), [&](NodeId id) {
@@ -373,8 +342,6 @@ bool adds_a_temporary(const StepAxes& axes) {
            node.axes == slots[axes.writes()[0]].axes();
   });
 }
-
-}  // namespace
 
 std::vector<KernelGraph> contraction_forms(Definition& definition, const StepAxes& axes,
                                            const Contraction& contraction, bool with_routes) {

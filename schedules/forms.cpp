@@ -4,7 +4,6 @@
 #include "schedules/step_axes.h"
 
 namespace halograd::internal {
-namespace {
 
 KernelGraph plain_form(const StepAxes& axes) {
   const int result = axes.writes()[0];
@@ -21,17 +20,7 @@ KernelGraph plain_form(const StepAxes& axes) {
   return form;
 }
 
-}  // namespace
-
-std::vector<KernelGraph> kernel_forms(Definition& definition, const std::vector<int>& writes,
-                                      bool with_routes) {
-  const StepAxes axes(definition, writes);
-  if (axes.plain() != nullptr) return {plain_form(axes)};
-  for (const NodeId id : axes.nodes()) {
-    if (const auto contraction = match_contraction(definition.graph, id)) {
-      return contraction_forms(definition, axes, *contraction, with_routes);
-    }
-  }
+std::vector<KernelGraph> forms_by_inner_loop(const StepAxes& axes) {
   const AxisSet domain = axes.iterated();
   const int lead = axes.slot_covering(domain);
   std::vector<KernelGraph> forms;
@@ -44,9 +33,25 @@ std::vector<KernelGraph> kernel_forms(Definition& definition, const std::vector<
     };
     if (std::any_of(forms.begin(), forms.end(), same)) continue;
     finish_form(form, classify(form), lead);
-    // Windows slide along all other axes, so only channels make whole vectors.
-    if (form.pattern == Pattern::Window) forms.clear();
     forms.push_back(std::move(form));
+  }
+  return forms;
+}
+
+std::vector<KernelGraph> kernel_forms(Definition& definition, const std::vector<int>& writes,
+                                      bool with_routes) {
+  const StepAxes axes(definition, writes);
+  if (axes.plain() != nullptr) return {plain_form(axes)};
+  for (const NodeId id : axes.nodes()) {
+    if (const auto contraction = match_contraction(definition.graph, id)) {
+      return contraction_forms(definition, axes, *contraction, with_routes);
+    }
+  }
+  std::vector<KernelGraph> forms = forms_by_inner_loop(axes);
+  // Windows slide along all other axes, so only channels make whole vectors.
+  for (size_t last = forms.size() - 1; last > 0; --last) {
+    if (forms[last].pattern == Pattern::Window)
+      return {forms.begin() + static_cast<ptrdiff_t>(last), forms.end()};
   }
   return forms;
 }

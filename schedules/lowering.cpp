@@ -68,7 +68,8 @@ Lowering::Lowering(const KernelGraph& kernel, Arithmetic arithmetic, const Halid
     Halide::ImageParam image(storage_type(kernel.buffer_types[index]), dimensions,
                              "in_" + std::to_string(index));
     for (int dim = 0; dim < dimensions; ++dim) image.dim(dim).set_bounds(0, size(buffer.dims[dim]));
-    if (dimensions > 0 && buffer.inner_stride != InnerStride::Unit) image.dim(0).set_stride(Expr());
+    if (dimensions > 0 && (buffer.inner_stride != InnerStride::Unit || is_for_gpu()))
+      image.dim(0).set_stride(Expr());
     inputs_.emplace(index, image);
   }
 }
@@ -324,24 +325,42 @@ void Lowering::provide(const std::vector<NodeId>& ids, const Func& func) {
   }
 }
 
-Func Lowering::define_output(const std::vector<int>& group, const std::vector<Var>& args,
-                             Point point) {
+void Lowering::provide(const std::vector<NodeId>& ids, const std::vector<Expr>& values) {
+  for (size_t part = 0; part < ids.size(); ++part)
+    provide(ids[part], [value = values[part]](const Point&) { return value; });
+}
+
+std::vector<Expr> Lowering::results(const std::vector<int>& group, Point& point) {
   std::vector<Expr> values;
   values.reserve(group.size());
   for (const int buffer : group) {
     values.push_back(
         cast(storage_type(kernel_.buffer_types[buffer]), value(kernel_.values[buffer], point)));
   }
+  return values;
+}
+
+Func Lowering::define_output(const std::vector<int>& group, const std::vector<Var>& args,
+                             Point point) {
+  const std::vector<Expr> values = results(group, point);
   Func output("out_" + std::to_string(group[0]));
   output(args) = Halide::Tuple(values);
   return add_output(group[0], output);
 }
 
 Func Lowering::declare_output() {
-  const int buffer = static_cast<int>(kernel_.values.size()) - 1;
-  Func output("out_" + std::to_string(buffer));
-  output(std::vector<Var>(kernel_.kernel.buffers[buffer].dims.size())) = Halide::undef(real_);
-  return add_output(buffer, output);
+  return declare_output({static_cast<int>(kernel_.values.size()) - 1});
+}
+
+Func Lowering::declare_output(const std::vector<int>& group) {
+  Func output("out_" + std::to_string(group[0]));
+  const std::vector<Var> args(kernel_.kernel.buffers[group[0]].dims.size());
+  std::vector<Expr> nothing;
+  nothing.reserve(group.size());
+  for (const int buffer : group)
+    nothing.push_back(Halide::undef(storage_type(kernel_.buffer_types[buffer])));
+  output(args) = Halide::Tuple(nothing);
+  return add_output(group[0], output);
 }
 
 Halide::FuncRef Lowering::output_at(const Point& point) const {
@@ -361,7 +380,7 @@ Func Lowering::add_output(int first_buffer, Func output) {
     images[0].dim(dim).set_bounds(0, size(buffer.dims[dim]));
   }
   for (Halide::OutputImageParam& image : images) {
-    if (!buffer.dims.empty() && buffer.inner_stride == InnerStride::Any)
+    if (!buffer.dims.empty() && (buffer.inner_stride == InnerStride::Any || is_for_gpu()))
       image.dim(0).set_stride(Expr());
   }
   return outputs_[first_buffer] = std::move(output);
@@ -395,6 +414,20 @@ std::vector<Halide::Parameter> Lowering::parameters() const {
   for (const auto& scalar : scalars_) all.push_back(scalar.parameter());
   for (const auto& [buffer, image] : inputs_) all.push_back(image.parameter());
   return all;
+}
+
+std::set<std::string> Lowering::buffers_of_any_format() const {
+  std::set<std::string> names;
+  for (const auto& [buffer, image] : inputs_) {
+    if (kernel_.kernel.buffers[buffer].takes_16_bits) names.insert(image.name());
+  }
+  for (const auto& [first, output] : outputs_) {
+    int buffer = first;
+    for (const Halide::OutputImageParam& image : output.output_buffers()) {
+      if (kernel_.kernel.buffers[buffer++].takes_16_bits) names.insert(image.name());
+    }
+  }
+  return names;
 }
 
 std::set<std::string> Lowering::splat_strides() const {

@@ -40,6 +40,7 @@ class Lowering {
   [[nodiscard]] const Knobs& knobs() const { return knobs_; }
   [[nodiscard]] const FloatPolicy& policy() const { return policy_; }
   [[nodiscard]] const Halide::Target& target() const { return target_; }
+  [[nodiscard]] bool is_for_gpu() const { return target_.has_gpu_feature(); }
   [[nodiscard]] Halide::Type real() const { return real_; }
   [[nodiscard]] const Halide::ImageParam& input(int buffer) const { return inputs_.at(buffer); }
 
@@ -74,11 +75,17 @@ class Lowering {
   /// From now on the nodes' values come from the parts of `func`, which has their loops as Vars.
   void provide(const std::vector<NodeId>& ids, const Func& func);
 
+  /// From now on the nodes have these values, wherever they are asked for.
+  void provide(const std::vector<NodeId>& ids, const std::vector<Expr>& values);
+
+  /// What the buffers of an output group must hold at `point`.
+  std::vector<Expr> results(const std::vector<int>& group, Point& point);
   /// Defines the Func for one of the kernel's output groups, over `args`.
   Func define_output(const std::vector<int>& group, const std::vector<Var>& args, Point point);
   Func define_output(const std::vector<int>& group);
   /// The Func of the kernel's only output, for update definitions to fill.
   Func declare_output();
+  Func declare_output(const std::vector<int>& group);
   /// That output's element at `point`.
   [[nodiscard]] Halide::FuncRef output_at(const Point& point) const;
   /// What it must hold, if the kernel's one reduction has the value `sum` there.
@@ -93,6 +100,8 @@ class Lowering {
   [[nodiscard]] std::vector<Halide::Parameter> parameters() const;
   /// The names of the strides that the planner may set to 0 under InnerStride::UnitOrSplat.
   [[nodiscard]] std::set<std::string> splat_strides() const;
+  /// The names of the buffers that have Buffer::takes_16_bits.
+  [[nodiscard]] std::set<std::string> buffers_of_any_format() const;
 
  private:
   [[nodiscard]] Halide::Type storage_type(ValueType type) const;

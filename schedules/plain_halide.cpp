@@ -7,7 +7,7 @@
 #include "autodiff/halide_adjoints.h"
 #include "halograd/plain.h"
 #include "ops/math/vector_math.h"
-#include "schedules/stages.h"
+#include "schedules/gpu_grid.h"
 
 namespace halograd::internal {
 namespace {
@@ -86,10 +86,15 @@ class PlainKernel {
       return result(at);
     });
     const Func output = lowering_.define_output(kernel_.output_groups()[0]);
-    // The checks cannot evaluate Halide code, so they take the unscheduled f64 kernel as reference.
-    if (lowering_.real().bits() == 32) {
+    if (lowering_.is_for_gpu()) {
+      for (const Function& function : functions_of(output)) {
+        if (function.has_update_definition() || function.same_as(output.function()))
+          gpu::spread_pure_vars(lowering_, function);
+      }
+    } else if (lowering_.real().bits() == 32) {
       autoschedule(output);
     } else {
+      // The checks cannot evaluate Halide code, so they take this kernel as their reference.
       for (const Function& function : functions_of(output)) {
         if (function.has_update_definition()) Func(function).compute_root();
       }

@@ -1,6 +1,7 @@
 #include "schedules/schedule.h"
 
-#include "schedules/stages.h"
+#include "autodiff/halide_adjoints.h"
+#include "schedules/gpu_grid.h"
 
 namespace halograd::internal {
 namespace {
@@ -15,7 +16,11 @@ class LoopNestPrinter : public IRVisitor {
   using IRVisitor::visit;
 
   void visit(const For* loop) override {
-    line((loop->for_type == ForType::Parallel ? "parallel " : "for ") + last_part(loop->name));
+    if (is_gpu(loop->for_type)) {
+      line(loop->for_type == ForType::GPUBlock ? "blocks" : "threads");
+    } else {
+      line((loop->for_type == ForType::Parallel ? "parallel " : "for ") + last_part(loop->name));
+    }
     const ScopedValue<size_t> deeper(depth_, depth_ + 1);
     loop->body.accept(this);
   }
@@ -45,6 +50,46 @@ class LoopNestPrinter : public IRVisitor {
   size_t depth_ = 0;
 };
 
+Halide::Pipeline schedule_for_gpu(Lowering& lowering) {
+  switch (lowering.kernel().pattern) {
+    case Pattern::Window:
+      gpu::schedule_windows(lowering);
+      break;
+    case Pattern::RowFused:
+    case Pattern::RowReduce:
+    case Pattern::ColumnReduce:
+      gpu::schedule_reductions(lowering);
+      break;
+    case Pattern::Contraction:
+    case Pattern::SplitContraction:
+      gpu::schedule_contraction(lowering);
+      break;
+    case Pattern::Scatter:
+      gpu::schedule_scatter(lowering);
+      break;
+    case Pattern::Scan:
+      gpu::schedule_scan(lowering);
+      break;
+    case Pattern::PlainHalide:
+      schedule_plain(lowering);
+      break;
+    default:
+      gpu::schedule_serially(lowering);
+  }
+  Halide::Pipeline pipeline = lowering.pipeline();
+  // A warp would run all parts of a partitioned loop.
+  for (const Func& output : pipeline.outputs()) {
+    for (const Function& function : functions_of(output)) {
+      if (function.is_pure() && !function.definition().schedule().touched()) continue;
+      Func func(function);
+      func.never_partition_all();
+      for (int index = 0; index < func.num_update_definitions(); ++index)
+        func.update(index).never_partition_all();
+    }
+  }
+  return pipeline;
+}
+
 }  // namespace
 
 std::string loop_nest(const Stmt& body) {
@@ -54,6 +99,7 @@ std::string loop_nest(const Stmt& body) {
 }
 
 Halide::Pipeline schedule_kernel(Lowering& lowering) {
+  if (lowering.is_for_gpu()) return schedule_for_gpu(lowering);
   switch (lowering.kernel().pattern) {
     case Pattern::Elementwise:
       schedule_elementwise(lowering);

@@ -210,6 +210,11 @@ Func Accumulator::total(const Func& partials, const std::vector<Expr>& extents) 
 }
 
 Func reduce_in_order(Lowering& lowering, const Stage& stage, Point point) {
+  return reduce_in_order(lowering, stage, std::move(point), Lowering::vars(stage.axes));
+}
+
+Func reduce_in_order(Lowering& lowering, const Stage& stage, Point point,
+                     const std::vector<Var>& args) {
   Point first = point;
   Halide::Region region;
   for (const int loop : members(stage.over)) region.emplace_back(0, lowering.extent(loop));
@@ -220,7 +225,6 @@ Func reduce_in_order(Lowering& lowering, const Stage& stage, Point point) {
     point.at[loop] = terms[dim++];
   }
   const Accumulator accumulator(lowering, stage);
-  const std::vector<Var> args = Lowering::vars(stage.axes);
   Func running("running");
   running(args) = accumulator.start(first);
   running(args) = accumulator.step(running(args), point);

@@ -1,4 +1,4 @@
-// The pieces that the CPU schedules share.
+// The pieces that the schedules share.
 #pragma once
 
 #include <vector>
@@ -48,6 +48,9 @@ class Accumulator {
 
 /// Reduces one term after another, for each `point` of the stage's loops.
 Func reduce_in_order(Lowering& lowering, const Stage& stage, Point point);
+/// Likewise, where `point` is in terms of other `args`.
+Func reduce_in_order(Lowering& lowering, const Stage& stage, Point point,
+                     const std::vector<Var>& args);
 
 /// The loop of vectors that vectorize_and_spread() leaves innermost.
 Var vector_loop();
@@ -84,6 +87,10 @@ Func partial_columns(Lowering& lowering, const Stage& stage, const Expr& rows, c
 /// Computes a Func from reduce_in_order() for `width` points of loop 0 in each vector_loop().
 void keep_window_in_registers(const Lowering& lowering, Func running, const Func& consumer,
                               int width);
+
+/// Whether the update has the Func's own Var in that place.
+bool is_pure_arg(const Halide::Internal::Function& func, const Halide::Internal::Definition& update,
+                 size_t dim);
 
 /// Transposes a gather with Halide's autodiff.
 void provide_adjoint(Lowering& lowering, NodeId adjoint);

@@ -61,6 +61,15 @@ class StepAxes {
 /// `lead` is the slot whose strides order the dimensions.
 void finish_form(KernelGraph& form, Pattern pattern, int lead);
 
+/// One form for each choice of innermost loop, of a step with no contraction.
+std::vector<KernelGraph> forms_by_inner_loop(const StepAxes& axes);
+KernelGraph plain_form(const StepAxes& axes);
+
+/// The axes of the taps of a gather through windows.
+AxisSet taps_of(const Graph& graph, const Node& gather);
+/// Whether the step adds its contraction to another one, as only higher derivatives do.
+bool adds_a_temporary(const StepAxes& axes);
+
 /// The forms of a step that is one contraction. It adds their conditions to the definition's graph.
 std::vector<KernelGraph> contraction_forms(Definition& definition, const StepAxes& axes,
                                            const Contraction& contraction, bool with_routes);

@@ -11,7 +11,7 @@ using Halide::Internal::Call;
 
 FloatPolicy::FloatPolicy(const Target& target)
     : has_fma_(target.has_feature(Target::FMA) || target.has_feature(Target::AVX2) ||
-               (target.arch == Target::ARM && target.bits == 64)) {}
+               target.has_gpu_feature() || (target.arch == Target::ARM && target.bits == 64)) {}
 
 Target FloatPolicy::strict(const Target& target) {
   return target.with_feature(Target::StrictFloat);

@@ -24,6 +24,23 @@ HG_HOOK int hg_hook_threads(void* context) {
   return static_cast<hg_kernel_context*>(context)->threads;
 }
 
+HG_HOOK int hg_hook_launch(void* context, const char* source, const char* name, int blocks_x,
+                           int blocks_y, int blocks_z, int threads_x, int threads_y, int threads_z,
+                           int shared_bytes, const size_t* sizes, void* const* arguments,
+                           const uint8_t* is_buffer, int argument_count) {
+  if (blocks_x <= 0 || blocks_y <= 0 || blocks_z <= 0) return 0;
+  const hg_launch launch{source,
+                         name,
+                         {blocks_x, blocks_y, blocks_z},
+                         {threads_x, threads_y, threads_z},
+                         shared_bytes,
+                         argument_count,
+                         arguments,
+                         sizes,
+                         is_buffer};
+  return static_cast<hg_kernel_context*>(context)->launch(context, &launch);
+}
+
 // Halide's own would print and abort. The code says all that the planner needs.
 HG_HOOK int hg_hook_error_out_of_memory(void* /*context*/) { return -11; }
 

@@ -4,7 +4,7 @@
 // arise. Where it can invert the indices the result is a gather, and is inlined. Otherwise it is a
 // scatter, which runs in parallel only along the axes that pass through unindexed.
 #include "autodiff/halide_adjoints.h"
-#include "schedules/stages.h"
+#include "schedules/gpu_grid.h"
 
 namespace halograd::internal {
 namespace {
@@ -12,11 +12,6 @@ namespace {
 using Halide::Internal::Call;
 using Halide::Internal::Function;
 using Halide::Internal::Variable;
-
-bool is_pure_arg(const Function& func, const Halide::Internal::Definition& update, size_t dim) {
-  const auto* variable = update.args()[dim].as<Variable>();
-  return variable != nullptr && variable->name == func.args()[dim];
-}
 
 bool scatters(const Function& func) {
   for (const Halide::Internal::Definition& update : func.updates()) {
@@ -79,6 +74,11 @@ void schedule_update(const Lowering& lowering, const Function& function, bool ha
 
 }  // namespace
 
+bool is_pure_arg(const Function& func, const Halide::Internal::Definition& update, size_t dim) {
+  const auto* variable = update.args()[dim].as<Variable>();
+  return variable != nullptr && variable->name == func.args()[dim];
+}
+
 void provide_adjoint(Lowering& lowering, NodeId adjoint) {
   const Graph& graph = lowering.graph();
   const Node node = graph[adjoint];
@@ -100,7 +100,12 @@ void provide_adjoint(Lowering& lowering, NodeId adjoint) {
   const Func gradient = halide_adjoint(gathered, cotangent, extents, source);
 
   for (const Function& func : functions_of(gradient)) {
-    if (scatters(func)) schedule_update(lowering, func, contains(node.axes, 0));
+    if (!scatters(func)) continue;
+    if (lowering.is_for_gpu()) {
+      gpu::spread_pure_vars(lowering, func);
+    } else {
+      schedule_update(lowering, func, contains(node.axes, 0));
+    }
   }
   lowering.provide(adjoint, [gradient, loops = node.axes](const Point& at) {
     return InlineSums().mutate(gradient(at.along(loops)));

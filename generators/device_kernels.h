@@ -1,0 +1,26 @@
+// Compiles a pipeline with a GPU schedule for the runtime.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "Halide.h"
+
+namespace halograd::internal {
+
+struct DeviceKernel {
+  std::string pattern;
+  std::set<std::string> of_any_format;  ///< The buffers that may hold f16 or bf16.
+  bool in_place = false;
+};
+
+/// Adds the passes for the target's back end.
+void prepare_for_device(Halide::Pipeline& pipeline, const DeviceKernel& kernel,
+                        const Halide::Target& target);
+
+/// Writes the host code to `stem`.o, the loop nest to `stem`.txt and the device code, which the
+/// object holds too, to `stem`.src.
+void compile_for_device(const Halide::Module& module, const DeviceKernel& kernel,
+                        const std::string& stem);
+
+}  // namespace halograd::internal

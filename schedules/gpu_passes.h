@@ -1,0 +1,23 @@
+// The lowering passes between a GPU schedule and Halide's back ends.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "Halide.h"
+
+namespace halograd::internal::gpu {
+
+// What the back ends get in place of calls of these names is said in generators/device_source.cpp.
+constexpr const char* kFromHalf = "hg_from_f16";
+constexpr const char* kToHalf = "hg_to_f16";
+
+/// Leaves vectors only in loads and stores, where they are as wide as the addresses allow. The
+/// buffers in `of_any_format` hold f32, f16 or bf16, as their `type` says.
+Halide::Internal::Stmt split_into_lanes(const Halide::Internal::Stmt& body,
+                                        const std::set<std::string>& of_any_format);
+
+/// Keeps IEEE arithmetic, atomics, barriers and private storage from what the back end would do.
+Halide::Internal::Stmt fit_to_backend(const Halide::Internal::Stmt& body, bool is_cuda);
+
+}  // namespace halograd::internal::gpu
