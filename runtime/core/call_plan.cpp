@@ -49,7 +49,8 @@ Operand CallPlan::new_result(size_t index, SharedLayout layout) {
   return results_[index] = {{first_result_ + static_cast<int>(index)}, std::move(layout)};
 }
 
-void CallPlan::make_results(Device device, const PlanKey& key, std::span<Tensor> results) const {
+void CallPlan::make_results(const Device& device, const PlanKey& key,
+                            std::span<Tensor> results) const {
   for (size_t index = 0; index < results_.size(); ++index) {
     const auto& [address, layout] = results_[index];
     if (layout == nullptr) continue;

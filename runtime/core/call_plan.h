@@ -45,7 +45,7 @@ class CallPlan : public Plan {
   void alias_result(size_t index, const Operand& operand) { results_[index] = operand; }
   [[nodiscard]] bool has_result(size_t index) const { return results_[index].defined(); }
 
-  void make_results(Device device, const PlanKey& key, std::span<Tensor> results) const;
+  void make_results(const Device& device, const PlanKey& key, std::span<Tensor> results) const;
   void run(const Request& request, const PlanKey& key, std::span<const Tensor> results) const;
 
  private:
@@ -55,7 +55,8 @@ class CallPlan : public Plan {
     const char* complaint;
   };
 
-  void run_in_scope(const Request& request, const PlanKey& key, std::span<char*> buffers) const;
+  [[gnu::noinline]] void run_in_scope(const Request& request, const PlanKey& key,
+                                      std::span<char*> buffers) const;
 
   const BoundCall& call_;
   Pass pass_;

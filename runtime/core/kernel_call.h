@@ -56,8 +56,8 @@ class KernelCall final : public Instruction {
 
   [[nodiscard]] int32_t narrowed(int64_t value) const;
   template <bool OnDevice>
-  int call(void* context, const RunState& state) const;
-  void run_on_device(const RunState& state) const;
+  [[gnu::always_inline]] inline int call(void* context, const RunState& state) const;
+  [[gnu::noinline]] void run_on_device(const RunState& state) const;
   [[noreturn]] void refuse(int status) const;
 
   std::string_view op_;

@@ -114,7 +114,7 @@ class Plan {
 
   void evaluate_scalars(std::span<KernelScalar> scalars,
                         std::span<const int64_t> block_starts = {}) const;
-  void run_on_device(std::span<char*> buffers, const KernelScalar* scalars) const;
+  [[gnu::noinline]] void run_on_device(std::span<char*> buffers, const KernelScalar* scalars) const;
 
   std::string_view op_;
   int given_;

@@ -50,9 +50,12 @@ PreparedCall::PreparedCall(const Request& request)
 }
 
 bool PreparedCall::has_form_of(const Request& request) const {
-  if (serial_ != request.twin->serial.number ||
-      std::memcmp(shares_.data(), request.shares.data(), std::span(shares_).size_bytes()) != 0)
-    return false;
+  if (serial_ != request.twin->serial.number) return false;
+  // One at a time, the comparison is inlined.
+  for (size_t index = 0; index < shares_.size(); ++index) {
+    if (std::memcmp(&shares_[index], &request.shares[index], sizeof(Request::Share)) != 0)
+      return false;
+  }
   for (size_t index = 0; index < layouts_.size(); ++index) {
     if (*layouts_[index] != layout_of(*request.tensors[index])) return false;
   }

@@ -21,8 +21,10 @@ Number real_number(double value) { return {std::bit_cast<int64_t>(value), Number
            std::to_string(count));
 }
 
-/// Reading it would wait for the device.
-[[noreturn]] void refuse_item(const LoadedOp& op, size_t parameter, const Tensor& tensor) {
+[[gnu::noinline]] Number read_item(const LoadedOp& op, size_t parameter, const Tensor& tensor) {
+  if (!has_values(tensor)) return {0, Number::Kind::Unknown};
+  if (is_cpu(tensor.device())) return real_number(tensor.item());
+  // Reading it would wait for the device.
   fail(op.name, op.parameters[parameter].name,
        "is read as a number, so it must be on the CPU, not on " + tensor.device().name(),
        ErrorKind::Unsupported);
@@ -112,9 +114,7 @@ inline void Request::add_tensors(Share& share, std::span<const Tensor> list) {
     tensors.push_back(&tensor);
     ++share.tensors;
     if (op.items[index] == 0 || tensor.numel() != 1) continue;
-    if (has_values(tensor) && !is_cpu(tensor.device())) refuse_item(op, index, tensor);
-    numbers.push_back(has_values(tensor) ? real_number(tensor.item())
-                                         : Number{0, Number::Kind::Unknown});
+    numbers.push_back(read_item(op, index, tensor));
     ++share.items;
   }
 }
@@ -128,7 +128,7 @@ void Request::read_instead(std::shared_ptr<const Arguments> changed) {
   shares.resize(op.items.size());
 }
 
-[[gnu::cold]] void Request::settle_device(std::span<const Tensor> outputs) {
+[[gnu::cold, gnu::noinline]] void Request::settle_device(std::span<const Tensor> outputs) {
   if (tensors.empty()) {
     const auto output = std::ranges::find_if(outputs, &Tensor::defined);
     device = output == outputs.end() ? default_device() : output->device();
@@ -172,12 +172,14 @@ void Request::finish(std::span<const Tensor> outputs) {
   shares.resize(op.items.size());
 
   bool is_plain = !tensors.empty() && op.device == Device::Kind::Cpu;
-  for (const Tensor* tensor : tensors) is_plain &= is_cpu(tensor->body().device);
+  uint64_t sum = op.serial.number;
+  for (const Tensor* tensor : tensors) {
+    const TensorBody& body = tensor->body();
+    sum = std::rotl(sum, 7) + body.layout->hash;
+    is_plain &= is_cpu(body.device);
+  }
   if (!is_plain) [[unlikely]]
     settle_device(outputs);
-
-  uint64_t sum = twin->serial.number;
-  for (const Tensor* tensor : tensors) sum = std::rotl(sum, 7) + layout_of(*tensor).hash;
   const Number* number = numbers.data();
   for (size_t index = 0; number != numbers.end(); ++index) {
     for (const Number* end = number + shares[index].numbers; number != end; ++number) {

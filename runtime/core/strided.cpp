@@ -48,7 +48,7 @@ struct DeviceBody : TensorBody {
 
 }  // namespace
 
-Tensor new_tensor(std::string_view op, const SharedLayout& layout, Device device) {
+Tensor new_tensor(std::string_view op, const SharedLayout& layout, const Device& device) {
   if (device != Device()) [[unlikely]]
     return new_device_tensor(op, layout, device);
   if (layout->high <= 768 && !has_callers_allocator()) {

@@ -38,7 +38,7 @@ struct TensorBody {
 inline const TensorLayout& layout_of(const Tensor& tensor) { return *tensor.body().layout; }
 
 /// The layout must have no negative strides. `op` is for the error if there is no memory.
-Tensor new_tensor(std::string_view op, const SharedLayout& layout, Device device = {});
+Tensor new_tensor(std::string_view op, const SharedLayout& layout, const Device& device = {});
 Tensor borrowed(void* data, SharedLayout layout, Device device = {});
 Tensor checked_borrow(void* data, std::span<const int64_t> shape, std::span<const int64_t> strides,
                       DType dtype, Device device = {});

@@ -10,9 +10,9 @@ namespace halograd::internal {
 
 class DriverLibrary {
  public:
-  /// `what` is for messages.
+  /// A null `file` stands for all that the process has loaded. `what` is for messages.
   DriverLibrary(const char* file, const char* what)
-      : file_(file), handle_(dlopen(file, RTLD_NOW | RTLD_LOCAL)) {
+      : what_(what), handle_(dlopen(file, RTLD_NOW | RTLD_LOCAL)) {
     if (handle_ != nullptr) return;
     fail_on_device(std::string("needs ") + what + ", which cannot be loaded: " + dlerror(),
                    ErrorKind::Unsupported);
@@ -21,7 +21,7 @@ class DriverLibrary {
   [[nodiscard]] void* find_optional(const char* name) const { return dlsym(handle_, name); }
   [[nodiscard, gnu::noinline]] void* find(const char* name) const {
     if (void* function = find_optional(name)) return function;
-    fail_on_device(std::string("needs ") + name + ", which " + file_ + " lacks",
+    fail_on_device(std::string("needs ") + name + ", which is not in " + what_,
                    ErrorKind::Unsupported);
   }
 
@@ -34,7 +34,7 @@ class DriverLibrary {
   }
 
  private:
-  const char* file_;
+  const char* what_;
   void* handle_;
   pid_t process_ = getpid();
 };

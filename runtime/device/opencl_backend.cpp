@@ -27,8 +27,13 @@ void check_opencl(opencl::Result result, const char* function, const std::string
       lacks_memory ? ErrorKind::OutOfMemory : ErrorKind::Device);
 }
 
+/// What the process has already goes first, since tools such as Oclgrind are preloaded.
+const char* opencl_file() {
+  return dlsym(RTLD_DEFAULT, "clGetPlatformIDs") == nullptr ? "libOpenCL.so.1" : nullptr;
+}
+
 struct OpenClDriver : DriverLibrary {
-  OpenClDriver() : DriverLibrary("libOpenCL.so.1", "an OpenCL driver") {}
+  OpenClDriver() : DriverLibrary(opencl_file(), "OpenCL's library") {}
 
   template <class Value>
   Value ask(Handle device, uint32_t what) const {
@@ -116,13 +121,13 @@ class OpenClBackend final : public Backend {
 
   void finish() noexcept { driver_.clFinish(queue_); }
 
+  /// Programs are left to the system: LLVM 14 can corrupt the heap when Oclgrind frees one.
   void close() noexcept {
     const std::lock_guard lock(mutex_);
     finish();
     for (const auto& [address, buffer] : buffers_) driver_.clReleaseMemObject(buffer.handle);
     for (const auto& [source, program] : programs_) {
       for (const auto& [name, kernel] : program.kernels) driver_.clReleaseKernel(kernel.handle);
-      if (program.handle != nullptr) driver_.clReleaseProgram(program.handle);
     }
     buffers_.clear();
     driver_.clReleaseCommandQueue(queue_);
