@@ -12,6 +12,7 @@ nanobind_add_module(halograd_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_
   native/numpy_host.cpp
   native/symbolic.cpp
   native/torch_call.cpp
+  native/torch_cuda.cpp
   native/torch_host.cpp)
 target_link_libraries(halograd_native PRIVATE halograd_tuner halograd_internal)
 target_compile_options(halograd_native PRIVATE -O2)
@@ -38,4 +39,13 @@ add_custom_target(halograd_python ALL DEPENDS ${package}/ops.pyi)
 
 install(TARGETS halograd_native LIBRARY DESTINATION halograd COMPONENT python EXCLUDE_FROM_ALL)
 install(FILES ${package}/ops.pyi DESTINATION halograd COMPONENT python EXCLUDE_FROM_ALL)
+
+# The runtime looks for this pack beside the extension. The link dangles until the pack is built.
+set(cuda_pack ${PROJECT_BINARY_DIR}/halograd.cuda.hgpack)
+file(CREATE_LINK ${cuda_pack} ${package}/halograd.cuda.hgpack SYMBOLIC)
+if(cuda IN_LIST HALOGRAD_DEVICES)
+  add_dependencies(halograd_python halograd_library_cuda_pack)
+  install(FILES ${cuda_pack} DESTINATION halograd COMPONENT python EXCLUDE_FROM_ALL)
+endif()
+
 add_subdirectory(sdk)

@@ -21,8 +21,10 @@ class BuildError(RuntimeError):
     __module__ = "halograd"
 
 
-def build_pack(source: Path, folder: Path, tuning: Path | None = None) -> Path:
-    """Builds in the empty `folder`, and gives the pack's path."""
+def build_pack(
+    source: Path, folder: Path, tuning: Path | None = None, device: str | None = None
+) -> Path:
+    """Builds in the empty `folder`, and gives the pack's path. The device's pack lies beside it."""
     pack = re.sub(r"\W", "_", source.stem, flags=re.ASCII) + "_ops"
     # CMake then never meets the user's path, whatever its characters and its suffix.
     wrapper = folder / "source.cpp"
@@ -45,7 +47,8 @@ def build_pack(source: Path, folder: Path, tuning: Path | None = None) -> Path:
     if configured.returncode != 0:
         needs = "a C++20 compiler, CMake 3.28 and Halide 21"
         raise BuildError(f"building {source} needs {needs}. {_HINT}\n{configured.stdout.strip()}")
-    built = _run([cmake, "--build", str(folder)])
+    targets = ["all", f"{pack}_{device}_pack"] if device else ["all"]
+    built = _run([cmake, "--build", str(folder), "--target", *targets])
     log = built.stdout.replace(str(table), str(tuning))
     if built.returncode != 0:
         raise BuildError(f"{source} does not build:\n{_diagnostics(log, wrapper)}")

@@ -12,7 +12,10 @@ _SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx")
 
 
 def load(
-    path: str | os.PathLike[str], *, tuning: str | os.PathLike[str] | None = None
+    path: str | os.PathLike[str],
+    *,
+    tuning: str | os.PathLike[str] | None = None,
+    cuda: bool = False,
 ) -> SimpleNamespace:
     """Registers the ops of a C++ file or of a built .hgpack, and gives them as attributes.
 
@@ -20,13 +23,17 @@ def load(
     imported. A C++ file is built once for each user, which needs a C++20 compiler and the extra
     `halograd[build]`, and raises BuildError if that fails. Either kind of file runs native code.
     `tuning` is a tuning table to build a C++ file with, such as `python -m halograd.tune` writes.
+    With `cuda` it also gets kernels for CUDA tensors; a built pack takes those from beside it.
     """
     file = Path(path).resolve(strict=True)
     suffix = Path(path).suffix
     if suffix in _SOURCE_SUFFIXES:
-        file = _pack_cache.pack_for(file, Path(tuning).resolve(strict=True) if tuning else None)
+        table = Path(tuning).resolve(strict=True) if tuning else None
+        file = _pack_cache.pack_for(file, table, "cuda" if cuda else None)
     elif suffix != ".hgpack":
         raise ValueError(f"load: {path}: must end in {', '.join(_SOURCE_SUFFIXES)} or .hgpack")
     elif tuning:
         raise ValueError(f"load: tuning: cannot change {path}, which is built already")
+    elif cuda and not (beside := file.with_suffix(".cuda.hgpack")).exists():
+        raise ValueError(f"load: cuda: {path} is built already, and there is no {beside}")
     return SimpleNamespace(**{op.name: op for op in _registry.load_pack(file)})

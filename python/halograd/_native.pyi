@@ -83,13 +83,19 @@ class NumPyHost(Host):
 
 class TorchHost(Host):
     def __init__(
-        self, torch: ModuleType, resize: Callable[..., None], recycled: Callable[[int], Any], /
+        self,
+        torch: ModuleType,
+        resize: Callable[..., None],
+        recycled: Callable[[int], Any],
+        cuda: ModuleType | None,
+        /,
     ) -> None: ...
     @staticmethod
     def use_thread_pool(torch_parallel_for: int, torch_get_num_threads: int, /) -> None: ...
     @staticmethod
     def ask_for_huge_pages(address: int, size: int, /) -> None: ...
     def has_dual_level(self) -> bool: ...
+    def synchronize(self, index: int, /) -> None: ...
     def dense_strides(self, shape: Sequence[int], strides: Sequence[int], /) -> tuple[int, ...]: ...
     def layouts(
         self, op: Op, arguments: list[Any], layout: Layout, /

@@ -17,37 +17,48 @@ from halograd._build import SDK, BuildError, build_pack
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
 
 
-def pack_for(source: Path, tuning: Path | None = None) -> Path:
+def pack_for(source: Path, tuning: Path | None = None, device: str | None = None) -> Path:
     """Builds it, unless this or another process has."""
-    key = _key(source, tuning)
+    key = _key(source, tuning, device)
     entry = _root() / key
-    if pack := _intact_pack(entry):
+    if pack := _intact_pack(entry, device):
         return pack
     entry.mkdir(parents=True, exist_ok=True)
     with (entry / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        return _intact_pack(entry) or _build_into(entry, source, tuning)
+        return _intact_pack(entry, device) or _build_into(entry, source, tuning, device)
 
 
-def _build_into(entry: Path, source: Path, tuning: Path | None) -> Path:
+def _build_into(entry: Path, source: Path, tuning: Path | None, device: str | None) -> Path:
     work = entry / "build"
     shutil.rmtree(work, ignore_errors=True)  # A process that was killed may have left it.
     work.mkdir()
     try:
-        built = build_pack(source, work, tuning)
-        if _key(source, tuning) != entry.name:
+        built = build_pack(source, work, tuning, device)
+        if _key(source, tuning, device) != entry.name:
             raise BuildError(
                 f"{source}{' or its table' if tuning else ''} changed while it was being built"
             )
-        return built.replace(entry / f"{_digest([built.read_bytes()])}.hgpack")
+        files = _with_twin(built, device)
+        pack = entry / f"{_digest(file.read_bytes() for file in files)}.hgpack"
+        for file, name in zip(files, _with_twin(pack, device), strict=True):
+            file.replace(name)
+        return pack
     finally:
         shutil.rmtree(work, ignore_errors=True)
 
 
-def _intact_pack(entry: Path) -> Path | None:
+def _with_twin(pack: Path, device: str | None) -> list[Path]:
+    return [pack.with_suffix(f".{device}.hgpack"), pack] if device else [pack]
+
+
+def _intact_pack(entry: Path, device: str | None) -> Path | None:
     """A pack is named for its bytes, so a damaged one is passed over and built again."""
-    packs = entry.glob("*.hgpack")
-    return next((pack for pack in packs if pack.stem == _digest([pack.read_bytes()])), None)
+    for pack in entry.glob("*.hgpack"):
+        files = _with_twin(pack, device)
+        if pack.stem == _digest(file.read_bytes() for file in files if file.exists()):
+            return pack
+    return None
 
 
 def _root() -> Path:
@@ -55,8 +66,8 @@ def _root() -> Path:
     return Path(cache).absolute() / "halograd" / "packs"
 
 
-def _key(source: Path, tuning: Path | None) -> str:
-    contents = [tuning.read_bytes() if tuning else b""]
+def _key(source: Path, tuning: Path | None, device: str | None) -> str:
+    contents = [(device or "cpu").encode(), tuning.read_bytes() if tuning else b""]
     contents += [file.read_bytes() for file in _with_includes(source)]
     return _digest([_sdk_and_processor().encode(), os.fsencode(source.name), *contents])
 

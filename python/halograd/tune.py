@@ -23,16 +23,20 @@ def _main() -> int:
     )
     parser.add_argument("source", type=Path, help="the C++ file of the ops")
     parser.add_argument("--table", type=Path, required=True, help="for halograd.load's `tuning`")
+    parser.add_argument("--device", default="cpu", help="cpu, cuda, or such as cuda:1")
     given, words = parser.parse_known_args()
     try:
         source = given.source.resolve(strict=True)
         if not given.table.exists():
             given.table.touch()
         with tempfile.TemporaryDirectory() as folder:
+            device = "cuda" if given.device.startswith("cuda") else None
             print(f"Building {given.source}", file=sys.stderr)
-            pack = str(build_pack(source, Path(folder), given.table.resolve()))
+            pack = str(build_pack(source, Path(folder), given.table.resolve(), device))
             _native.load_pack(pack)
-            return _native.tune([*words, "--table", str(given.table)], pack)
+            return _native.tune(
+                [*words, "--table", str(given.table), "--device", given.device], pack
+            )
     except (BuildError, OSError, RuntimeError, ValueError) as error:
         print(f"halograd: {error}", file=sys.stderr)
         return 2

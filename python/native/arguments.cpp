@@ -61,8 +61,14 @@ hg_dtype to_dlpack(DType dtype) {
   return {code, static_cast<uint8_t>(8 * element_size(dtype)), 1};
 }
 
-Tensor borrow_dlpack(const hg_tensor& tensor) {
-  if (tensor.device.device_type != HG_CPU) throw Error(ErrorKind::Unsupported, "is not on the CPU");
+Tensor borrow_dlpack(const hg_tensor& tensor, bool takes_cuda) {
+  Device device;
+  if (takes_cuda && tensor.device.device_type == HG_CUDA) {
+    device = {Device::Kind::Cuda, tensor.device.device_id};
+  } else if (tensor.device.device_type != HG_CPU) {
+    throw Error(ErrorKind::Unsupported,
+                takes_cuda ? "is neither on the CPU nor on a CUDA device" : "is not on the CPU");
+  }
   const auto* dtype = std::find_if(kAllDTypes.begin(), kAllDTypes.end(), [&](DType candidate) {
     const hg_dtype own = to_dlpack(candidate);
     return own.code == tensor.dtype.code && own.bits == tensor.dtype.bits &&
@@ -77,8 +83,10 @@ Tensor borrow_dlpack(const hg_tensor& tensor) {
     throw Error(ErrorKind::Unsupported, "is not aligned to its elements' size");
   const auto rank = static_cast<size_t>(tensor.ndim);
   return internal::borrowed(
-      data, internal::checked_layout("borrow", *dtype, {tensor.shape, rank},
-                                     {tensor.strides, tensor.strides == nullptr ? 0 : rank}));
+      data,
+      internal::checked_layout("borrow", *dtype, {tensor.shape, rank},
+                               {tensor.strides, tensor.strides == nullptr ? 0 : rank}),
+      device);
 }
 
 Tensor owned(const Tensor& tensor) {

@@ -27,9 +27,26 @@ Tensor laid_out_like(const Tensor& result, const Tensor& model, bool is_shared) 
   for (size_t dim = 0; dim < strides.size(); ++dim)
     fits &= result.shape()[dim] <= 1 || result.strides()[dim] == strides[dim];
   if (fits) return internal::view_of(result, result.shape(), strides);
-  Tensor copy = Tensor::empty_strided(result.shape(), strides, result.dtype());
+  Tensor copy = Tensor::empty_strided(result.shape(), strides, result.dtype(), result.device());
   copy.copy_from(result);
   return copy;
+}
+
+/// An argument that was not saved is only a Spec, which does not tell its device. The seeds do.
+void place_specs(Arguments& arguments, const Slots& seeds) {
+  Device device;
+  for (const Tensors& slot : seeds) {
+    for (const Tensor& seed : slot) {
+      if (seed.defined() && seed.body().device != Device()) device = seed.device();
+    }
+  }
+  if (device == Device()) return;
+  for (Argument& argument : arguments) {
+    for (Tensor& tensor : argument.tensors) {
+      if (tensor.raw_data() == nullptr)
+        tensor = internal::borrowed(nullptr, tensor.body().layout, device);
+    }
+  }
 }
 
 /// Hands results over, so that no two share memory.
@@ -61,10 +78,11 @@ nb::list vjp(const Host& host, const Op& op, const nb::list& values, const nb::l
              const nb::list& cotangents, const nb::list& wanted, bool may_alias) {
   return host.guarded([&] {
     Reader reader(host, op);
-    const Arguments arguments = reader.arguments(values, false);
+    Arguments arguments = reader.arguments(values, false);
     const Slots output_slots = reader.slots(outputs, "outputs");
     const Slots seeds = reader.slots(cotangents, "cotangents");
     const SlotFlags stopped = reader.stop_gradients(wanted);
+    place_specs(arguments, seeds);
     Slots gradients;
     {
       const nb::gil_scoped_release unlocked;
@@ -95,7 +113,7 @@ nb::list jvp(const Host& host, const Op& op, const nb::list& values, const nb::l
              const nb::list& tangents) {
   return host.guarded([&] {
     Reader reader(host, op);
-    const Arguments arguments = reader.arguments(values, false);
+    Arguments arguments = reader.arguments(values, false);
     const Slots output_slots = reader.slots(outputs, "outputs");
     Slots seeds(arguments.size());
     for (size_t index = 0; index < reader.places.size(); ++index) {
@@ -103,6 +121,7 @@ nb::list jvp(const Host& host, const Op& op, const nb::list& values, const nb::l
       seeds[parameter].push_back(reader.tensor(
           tangents[index], "the tangent of " + op.loaded().parameters[parameter].name));
     }
+    place_specs(arguments, seeds);
     Slots found;
     {
       const nb::gil_scoped_release unlocked;

@@ -62,8 +62,8 @@ class Host {
 
 Sizes sizes_of(nb::handle values);
 hg_dtype to_dlpack(DType dtype);
-/// Refuses other devices, and dtypes that halograd lacks.
-Tensor borrow_dlpack(const hg_tensor& tensor);
+/// Refuses other devices than the CPU and those taken, and dtypes that halograd lacks.
+Tensor borrow_dlpack(const hg_tensor& tensor, bool takes_cuda = false);
 
 /// The tensor if the runtime owns its memory, and else a copy.
 Tensor owned(const Tensor& tensor);

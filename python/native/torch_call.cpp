@@ -86,7 +86,7 @@ class TorchCall {
       if (!changes) return results.append(nb::none());
       const Tensor old = state;
       state = Tensor::borrow(nullptr, old.shape(), dense_strides(old), old.dtype());
-      results.append(host_.allocate(state));
+      results.append(host_.allocate(state, old.device()));
       state.copy_from(old);
     });
     if (results.size() > outputs_.size()) bind(false);
@@ -111,10 +111,12 @@ class TorchCall {
         host_.resize(destinations[output], result.shape(), result.strides());
         target = reader_.tensor(destinations[output], "out");
       }
-      result = target.dtype() == result.dtype()
-                   ? target
-                   : conversions.emplace_back(target, new_tensor(op_.name(), result.body().layout))
-                         .second;
+      result =
+          target.dtype() == result.dtype()
+              ? target
+              : conversions
+                    .emplace_back(target, new_tensor(op_.name(), result.body().layout, device_))
+                    .second;
     }
     compute();
     for (const auto& [target, result] : conversions) target.copy_from(result);
@@ -125,7 +127,9 @@ class TorchCall {
 
  private:
   void bind(bool with_outputs = true) {
-    prepared_ = prepare(request_.emplace(op_.loaded(), given_));
+    const internal::Request& request = request_.emplace(op_.loaded(), given_);
+    prepared_ = prepare(request);
+    device_ = request.device;
     call_ = &prepared_->call;
     if (!with_outputs) return;
     const auto layouts =
@@ -197,6 +201,10 @@ class TorchCall {
   void check_target(const Tensor& target, const Tensor& result, bool in_place) const {
     const std::string name = in_place ? "self" : "out";
     if (!result.defined()) fail(op_.name(), name, "is masked off", ErrorKind::Unsupported);
+    if (target.body().device != device_) {
+      fail(op_.name(), name,
+           "is on " + target.device().name() + ", but the result is on " + device_.name());
+    }
     if (in_place && target.shape() != result.shape()) {
       fail(op_.name(), name,
            "is " + internal::shape_text(target.shape()) + ", but the result has the shape " +
@@ -265,7 +273,7 @@ class TorchCall {
   nb::list allocate() {
     nb::list results;
     for (Tensor& output : outputs_)
-      results.append(output.defined() ? host_.allocate(output) : nb::none());
+      results.append(output.defined() ? host_.allocate(output, device_) : nb::none());
     return results;
   }
 
@@ -284,6 +292,7 @@ class TorchCall {
   std::optional<internal::Request> request_;
   std::shared_ptr<internal::PreparedCall> prepared_;
   const BoundCall* call_ = nullptr;
+  Device device_;
   internal::FewTensors outputs_;  ///< Without data until they are allocated.
 };
 
@@ -305,7 +314,7 @@ nb::list true_positions(const TorchHost& host, nb::handle value) {
     spell_out_masks(index.loaded(), arguments);
     nb::list positions;
     for (int dim = 0; dim < mask.rank(); ++dim)
-      positions.append(host.adopt(arguments[1 + dim].tensors[0]));
+      positions.append(host.adopt(arguments[1 + dim].tensors[0].to(mask.device())));
     return positions;
   });
 }

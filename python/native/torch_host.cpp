@@ -2,8 +2,10 @@
 
 #include <utility>
 
+#include "python/native/torch_cuda.h"
 #include "runtime/core/memory.h"
 #include "runtime/core/strided.h"
+#include "runtime/device/devices.h"
 
 namespace halograd::python {
 
@@ -66,8 +68,10 @@ void use_thread_pool(uintptr_t torch_parallel_for, uintptr_t torch_get_num_threa
 
 }  // namespace
 
-TorchHost::TorchHost(const nb::module_& torch, nb::callable resize, nb::callable recycled)
+TorchHost::TorchHost(const nb::module_& torch, nb::callable resize, nb::callable recycled,
+                     nb::handle cuda)
     : exchange_(exchange_api(torch.attr("Tensor"))),
+      takes_cuda_(!cuda.is_none()),
       tensor_type_(torch.attr("Tensor")),
       default_dtype_(torch.attr("get_default_dtype")),
       increment_version_(torch.attr("_C").attr("_increment_version")),
@@ -84,6 +88,7 @@ TorchHost::TorchHost(const nb::module_& torch, nb::callable resize, nb::callable
         torch.attr("empty")(0, nb::arg("dtype") = dtypes_.at(index), nb::arg("device") = "cpu")
             .attr("new_empty_strided");
   }
+  if (takes_cuda_) use_torch_cuda(cuda);
 }
 
 Tensor TorchHost::view(nb::handle value, bool /*written*/, Loans& /*loans*/) const {
@@ -92,15 +97,18 @@ Tensor TorchHost::view(nb::handle value, bool /*written*/, Loans& /*loans*/) con
   hg_tensor raw{};
   if (exchange_->view(value.ptr(), &raw) != 0) {
     PyErr_Clear();
-    throw Error(ErrorKind::Unsupported, "is not a strided tensor in the CPU's memory");
+    throw Error(ErrorKind::Unsupported, "is not a strided tensor with memory of its own");
   }
-  Tensor tensor = borrow_dlpack(raw);
+  Tensor tensor = borrow_dlpack(raw, takes_cuda_);
   if (!internal::has_values(tensor)) throw Error(ErrorKind::Unsupported, "has no memory");
   if (is_neg_(value).ptr() == Py_True) throw Error(ErrorKind::Unsupported, "is lazily negated");
+  if (raw.device.device_type == HG_CUDA) follow_torch_stream(tensor.device());
   return tensor;
 }
 
 nb::object TorchHost::adopt(const Tensor& tensor) const {
+  if (!internal::is_cpu(tensor.body().device))
+    return adopt_cuda_tensor(tensor, dtype_object(tensor.dtype()));
   const auto* held = new Tensor(tensor);
   const auto release = [](ManagedTensor* self) {
     delete static_cast<const Tensor*>(self->context);
@@ -133,20 +141,27 @@ nb::object TorchHost::dtype_object(DType dtype) const {
   return dtypes_.at(static_cast<size_t>(dtype));
 }
 
-nb::object TorchHost::allocate(Tensor& tensor) const {
+nb::object TorchHost::new_cpu_tensor(const internal::TensorLayout& layout) const {
   // Below this, malloc reuses its memory, and is quicker.
   constexpr int64_t kFewestRecycledBytes = int64_t{1} << 20;
-  const internal::TensorLayout& layout = internal::layout_of(tensor);
   const nb::object& empty = allocators_.at(static_cast<size_t>(layout.dtype));
   const nb::tuple shape = tuple_of(layout.shape);
   const nb::tuple strides = tuple_of(layout.strides);
-  const nb::object made = layout.high < kFewestRecycledBytes
-                              ? empty(shape, strides)
-                              : set_storage_(empty(nb::make_tuple(0), nb::make_tuple(1)),
-                                             recycled_(layout.high), 0, shape, strides);
+  return layout.high < kFewestRecycledBytes
+             ? empty(shape, strides)
+             : set_storage_(empty(nb::make_tuple(0), nb::make_tuple(1)), recycled_(layout.high), 0,
+                            shape, strides);
+}
+
+nb::object TorchHost::allocate(Tensor& tensor, Device device) const {
+  const internal::TensorLayout& layout = internal::layout_of(tensor);
+  const nb::object made =
+      internal::is_cpu(device)
+          ? new_cpu_tensor(layout)
+          : new_cuda_tensor(layout.shape, layout.strides, dtype_object(layout.dtype), device);
   hg_tensor raw{};
   if (exchange_->view(made.ptr(), &raw) != 0) throw nb::python_error();
-  tensor = internal::borrowed(raw.data, tensor.body().layout);
+  tensor = internal::borrowed(raw.data, tensor.body().layout, device);
   return made;
 }
 
@@ -181,8 +196,16 @@ void bind_torch(nb::module_& module) {
       .value("LIKE_FIRST", Layout::LikeFirst)
       .value("IMAGE_FORMAT", Layout::ImageFormat);
   nb::class_<TorchHost, Host> host(module, "TorchHost");
-  host.def(nb::init<const nb::module_&, nb::callable, nb::callable>())
+  host.def(nb::init<const nb::module_&, nb::callable, nb::callable, nb::handle>(), nb::arg(),
+           nb::arg(), nb::arg(), nb::arg().none())
       .def("has_dual_level", &TorchHost::has_dual_level)
+      .def("synchronize",
+           [](const TorchHost& self, int index) {
+             self.guarded([&] {
+               const nb::gil_scoped_release unlocked;
+               synchronize({Device::Kind::Cuda, index});
+             });
+           })
       .def_static("use_thread_pool", use_thread_pool)
       .def_static("ask_for_huge_pages", [](uintptr_t address, size_t bytes) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): PyTorch gives the address as a number.

@@ -5,6 +5,7 @@
 
 #include "python/native/host.h"
 #include "python/native/layout.h"
+#include "runtime/core/tensor_layout.h"
 
 namespace halograd::python {
 
@@ -13,7 +14,8 @@ struct ExchangeApi;
 class TorchHost : public Host {
  public:
   /// `resize` gives an out= tensor a shape and strides. `recycled` gives a storage of some bytes.
-  TorchHost(const nb::module_& torch, nb::callable resize, nb::callable recycled);
+  /// `cuda` is the module _cuda, or None for a host that refuses CUDA tensors.
+  TorchHost(const nb::module_& torch, nb::callable resize, nb::callable recycled, nb::handle cuda);
 
   Tensor view(nb::handle value, bool written, Loans& loans) const override;
   [[nodiscard]] nb::object adopt(const Tensor& tensor) const override;
@@ -23,7 +25,7 @@ class TorchHost : public Host {
 
   /// Gives memory to a tensor that has none, and gives PyTorch's tensor for it. The memory is
   /// PyTorch's, so that it can be resized and shared like any other.
-  [[nodiscard]] nb::object allocate(Tensor& tensor) const;
+  [[nodiscard]] nb::object allocate(Tensor& tensor, Device device) const;
   void resize(nb::handle tensor, const Sizes& shape, const Sizes& strides) const;
   void count_write(nb::handle tensor) const;
   [[nodiscard]] DType default_dtype() const;
@@ -31,7 +33,10 @@ class TorchHost : public Host {
   [[nodiscard]] bool has_dual_level() const;
 
  private:
+  [[nodiscard]] nb::object new_cpu_tensor(const internal::TensorLayout& layout) const;
+
   const ExchangeApi* exchange_;
+  bool takes_cuda_;
   nb::object tensor_type_, default_dtype_, increment_version_, resize_, recycled_, is_neg_,
       set_storage_;
   nb::object forward_ad_, enter_dual_level_, exit_dual_level_;

@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 from halograd.torch import _fusions, _graph_ops, _library, _shapes
 from halograd.torch._factories import Factory
 from halograd.torch._foreach import Foreach
+from halograd.torch._host import CPU_HOST
 from halograd.torch._overload import SEED_LIMIT, Overload
 from halograd.torch._schemas import key_of
 
@@ -29,6 +30,7 @@ _COMPUTES_NOTHING = re.compile(
 # Metadata, profiling and communication.
 _OTHER_BUSINESS = {"prim", "profiler", "c10d", "_c10d_functional"}
 _PLAIN = (torch.Tensor,)
+_ON_CUDA = "it has a tensor that is not on the CPU"
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
@@ -72,6 +74,9 @@ class _Route:
             func.has_kernel_for_dispatch_key(_COMPOSITE)
             and not func.has_kernel_for_dispatch_key(torch._C.DispatchKey.CPU)
         )
+        self.has_cuda_kernel = self.is_composite and func.has_kernel_for_dispatch_key(
+            torch._C.DispatchKey.CUDA
+        )
         self.is_neutral = func.namespace in _OTHER_BUSINESS or (
             is_aten
             and self.server is None
@@ -83,6 +88,8 @@ class _Route:
             )
         )
         self.handle: _Handler = _HANDLERS.get(type(self.server), _Mode.pass_on)
+        if isinstance(self.server, Overload) and self.server.is_random:
+            self.handle = _Mode.serve_random
         if func in _graph_ops.ALL:
             self.handle = _Mode.count_own
 
@@ -116,7 +123,7 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
 
     def serve(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         try:
-            result = route.server.run(args, kwargs, False)
+            result = route.server.run(args, kwargs, False, CPU_HOST)
         except NotImplementedError as error:
             reason = str(error)
         else:
@@ -124,14 +131,22 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
             return result
         return self.pass_on(route, args, kwargs, reason)
 
+    def serve_random(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Serving starts by drawing a seed on the CPU."""
+        if _is_on_cuda(args):
+            return self.pass_on(route, args, kwargs, _ON_CUDA)
+        return self.serve(route, args, kwargs)
+
     def serve_loop(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if _is_on_cuda(args[:1]):
+            return self.pass_on(route, args, kwargs, _ON_CUDA)
         loop: Foreach = route.server
         results = []
         any_served = False
         for entry, (own_args, own_kwargs) in enumerate(loop.entries(args, kwargs)):
             try:
                 # ATen leaves it to the calls inside these ops to count their writes.
-                results.append(loop.single.run(own_args, own_kwargs, True))
+                results.append(loop.single.run(own_args, own_kwargs, True, CPU_HOST))
             except NotImplementedError as error:
                 reason = str(error)
             else:
@@ -157,7 +172,7 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
     ) -> Any:
         if _draws_seed(route.func, args) or _has_no_data(args, kwargs):
             return route.func(*args, **kwargs)
-        if route.is_composite:
+        if route.is_composite and not (route.has_cuda_kernel and _is_on_cuda(args)):
             # Autograd would have taken it apart, but inference mode skips that.
             with self:
                 return route.func._op_dk(_COMPOSITE, *args, **kwargs)
@@ -191,6 +206,14 @@ def _draws_seed(func: Any, args: Sequence[Any]) -> bool:
     )
 
 
+def _is_on_cuda(args: Sequence[Any]) -> bool:
+    """A list goes by its first entry."""
+    for value in args:
+        if getattr(value[0] if type(value) is list and value else value, "is_cuda", False):
+            return True
+    return False
+
+
 def _has_no_data(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """Forward AD finds shapes with meta tensors, on which nothing is computed."""
     if (device := kwargs.get("device")) is not None:
@@ -215,8 +238,9 @@ def accelerate(strict: bool = False, *, record_shapes: bool = False) -> Iterator
     """Runs this thread's ATen calls, backward passes included, on halograd's kernels.
 
     A call that halograd cannot serve falls back to PyTorch and is counted. With `strict` it raises
-    NotImplementedError instead. Views, allocation and reads of one number count as neither.
-    `record_shapes` makes calls slower, and lets the stats write them to a file for the tuner.
+    NotImplementedError instead. All calls on CUDA tensors fall back. Views, allocation and reads
+    of one number count as neither. `record_shapes` makes calls slower, and lets the stats write
+    them to a file for the tuner.
     """
     _fusions.install(_is_alone)
     stats = Stats()

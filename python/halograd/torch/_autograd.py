@@ -69,6 +69,9 @@ class _Call(_SingleLevelFunction):  # type: ignore[misc]
         if refusal:
             raise NotImplementedError(refusal)
         wanted = [*ctx.needs_input_grad[:-1]]
+        # Only a cotangent is sure to tell the device of the gradients.
+        if cotangents[0] is None and all(cotangent is None for cotangent in cotangents):
+            return (None,) * (len(wanted) + 1)
         values = [s if v is None else v for v, s in zip(ctx.saved_tensors, specs, strict=True)]
         point = Point(op, with_tensors(arguments, values), values[len(wanted) :])
         seeds = [*cotangents[: len(point.outputs)]]
@@ -143,10 +146,11 @@ class _Derivative:
         if self.is_vjp:
             return self.replay(kept, seeds).gradients()
         # The VJP is linear in its cotangents, and its transpose at any of them is the JVP.
+        device = _graph_ops.device_of([*seeds, *kept])
         zeros = [
             None
             if y is None or constant or not y.dtype.is_floating_point
-            else torch.zeros((), dtype=y.dtype, device="cpu").expand(y.shape)
+            else torch.zeros((), dtype=y.dtype, device=device).expand(y.shape)
             for y, constant in zip(self.outline.outputs, self.constant, strict=True)
         ]
         varies = [zero is not None for zero in zeros]

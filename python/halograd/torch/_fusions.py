@@ -58,6 +58,7 @@ def _may_fuse(keys: Any, args: tuple[Any, ...]) -> bool:
     return (
         not keys.raw_repr() & SPECIAL_KEYS & ~_OF_A_MODE
         and all(type(tensor) in (torch.Tensor, torch.nn.Parameter) for tensor in tensors)
+        and tensors[0].is_cpu
         and tensors[0].numel() >= _FEWEST_ELEMENTS
         # A checkpoint must save the same tensors when it runs again, maybe outside accelerate().
         and torch._C._autograd._top_saved_tensors_default_hooks(True) is None

@@ -86,8 +86,12 @@ def decode_results(results: Sequence[torch.Tensor]) -> list[Any]:
     return [None if result.dtype == _ABSENT else result for result in results]
 
 
-def device_of(tensors: Sequence[torch.Tensor]) -> Any:
-    return tensors[0].device if tensors else "cpu"
+def device_of(values: Sequence[Any]) -> Any:
+    """A tensor on the CPU may stand for a number beside those of another device."""
+    for value in values:
+        if isinstance(value, torch.Tensor) and not value.is_cpu:
+            return value.device
+    return "cpu"
 
 
 def _define(name: str, run: Callable[..., list[Any]], infer: Callable[..., list[Any]]) -> Any:
@@ -134,7 +138,8 @@ LIBRARY.define(
     "_true_positions(Tensor mask) -> Tensor[]",
     tags=[torch.Tag.pt2_compliant_tag, torch.Tag.dynamic_output_shape],
 )
-LIBRARY.impl("_true_positions", _real_positions, "CPU")
+for _key in ("CPU", "CUDA"):
+    LIBRARY.impl("_true_positions", _real_positions, _key)
 torch.library.register_fake("halograd::_true_positions", _fake_positions, lib=LIBRARY)
 TRUE_POSITIONS = torch.ops.halograd._true_positions.default
 ALL = (*DIFFERENTIABLE, TRUE_POSITIONS)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from halograd import _memory, _native
+from halograd.torch import _cuda
 from halograd.torch._storages import Storages
 
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
@@ -31,7 +32,17 @@ def resize(out: torch.Tensor, shape: Sequence[Any], strides: Sequence[Any]) -> N
 
 _storages = Storages()
 _memory.caches.append(_storages.release)
-HOST = _native.TorchHost(torch, resize, _storages.take)
+HOST = _native.TorchHost(torch, resize, _storages.take, _cuda)
+# For accelerate(), which leaves CUDA tensors to PyTorch.
+CPU_HOST = _native.TorchHost(torch, resize, _storages.take, None)
+
+
+def synchronize(device: torch.device | str | int = "cuda") -> None:
+    """Waits for a CUDA device, and raises for the first bad index that halograd has met on it."""
+    device = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
+    if device.type != "cuda":
+        raise ValueError(f"synchronize: device: must be a CUDA device, not {device}")
+    HOST.synchronize(_cuda.index_of(device))
 
 
 def _address_of(function: str) -> int:
@@ -45,6 +56,8 @@ HOST.use_thread_pool(_address_of("torch_parallel_for"), _address_of("torch_get_n
 _Key = torch._C.DispatchKey
 _ORDINARY = torch._C.DispatchKeySet(_Key.CPU)
 for _key in (_Key.BackendSelect, _Key.ADInplaceOrView, _Key.AutogradCPU, _Key.AutocastCPU):
+    _ORDINARY = _ORDINARY.add(_key)
+for _key in (_Key.CUDA, _Key.AutogradCUDA, _Key.AutocastCUDA):
     _ORDINARY = _ORDINARY.add(_key)
 
 # Any of these dispatch keys means a tensor, mode or transform that must see each op go by.

@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 
-from halograd._native import Layout, Op, Parameter
+from halograd._native import Layout, Op, Parameter, TorchHost
 from halograd._op import unpacked
+from halograd.torch import _cuda
 from halograd.torch._errors import as_in_aten
 from halograd.torch._host import HOST
 from halograd.torch._layouts import requested_layout
@@ -150,7 +151,11 @@ class Overload:
                 layout = requested_layout(self.op.name, value, values[0].dim())
             elif name == "generator":
                 generator = value
-            elif not is_ordinary_allocation(name, value):
+            elif not (
+                _is_own_device(value, args)
+                if name == "device"
+                else is_ordinary_allocation(name, value)
+            ):
                 raise NotImplementedError(f"{self.op.name}: {name}: cannot be {value}")
         if self.spread:
             position, first, count = self.spread
@@ -167,22 +172,35 @@ class Overload:
     def returned(self, args: Sequence[Any], results: Sequence[Any]) -> Any:
         return args[0] if self._returns_self else unpacked(results)
 
-    def run(self, args: Sequence[Any], kwargs: Mapping[str, Any], counts_writes: bool) -> Any:
+    def run(
+        self,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        counts_writes: bool,
+        host: TorchHost = HOST,
+    ) -> Any:
         """Runs the kernels on ordinary tensors, with no regard for derivatives."""
         arguments, layout, results = self.bind(args, kwargs)
         try:
             if results:
-                HOST.run_into(self.op, arguments, layout, results, self.in_place, counts_writes)
+                host.run_into(self.op, arguments, layout, results, self.in_place, counts_writes)
             else:
-                results = HOST.run(self.op, arguments, layout, counts_writes)
+                results = host.run(self.op, arguments, layout, counts_writes)
         except (RuntimeError, IndexError) as error:
             raise as_in_aten(error) from None
         return args[0] if self._returns_self else unpacked(results)
 
 
+def _is_own_device(device: torch.device, args: Sequence[Any]) -> bool:
+    """An op runs where its first tensor is, or else on the CPU. It moves nothing."""
+    if args and isinstance(args[0], torch.Tensor) and args[0].is_cuda:
+        return bool(device.type == "cuda" and _cuda.index_of(device) == args[0].device.index)
+    return bool(device.type == "cpu")
+
+
 def is_ordinary_allocation(name: str, value: Any) -> bool:
     if name == "device":
-        return bool(value.type == "cpu")
+        return value.type in ("cpu", "cuda")
     if name == "layout":
         return bool(value == torch.strided)
     return name != "pin_memory" or not value

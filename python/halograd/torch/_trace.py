@@ -17,10 +17,15 @@ from halograd.torch._host import HOST
 from halograd.torch._symbols import Symbols
 
 
-def _constant(shape: Sequence[Any], value: Any, dtype: torch.dtype) -> torch.Tensor:
+def _moved(value: torch.Tensor, device: Any) -> torch.Tensor:
+    """A rule may expand what stood for a number, and then it must lie with the others."""
+    return value if device == "cpu" or not value.is_cpu else value.to(device)
+
+
+def _constant(shape: Sequence[Any], value: Any, dtype: torch.dtype, device: Any) -> torch.Tensor:
     if isinstance(value, torch.Tensor):
-        return call_by_name("_to_copy", value, dtype).reshape(()).expand(shape)
-    return torch.scalar_tensor(value, dtype=dtype, device="cpu").expand(shape)
+        return _moved(call_by_name("_to_copy", value, dtype), device).reshape(()).expand(shape)
+    return torch.scalar_tensor(value, dtype=dtype, device=device).expand(shape)
 
 
 def _sum_to(value: torch.Tensor, shape: Sequence[Any]) -> torch.Tensor:
@@ -32,7 +37,7 @@ def _sum_to(value: torch.Tensor, shape: Sequence[Any]) -> torch.Tensor:
 def _widen(value: torch.Tensor, shape: Sequence[Any], dim: int, start: Any) -> torch.Tensor:
     after = shape[dim] - start - value.shape[dim]
     parts = [
-        _constant([*shape[:dim], length, *shape[dim + 1 :]], 0, value.dtype)
+        _constant([*shape[:dim], length, *shape[dim + 1 :]], 0, value.dtype, value.device)
         for length in (start, after)
     ]
     return call_by_name("cat", [parts[0], value, parts[1]], dim)
@@ -54,7 +59,10 @@ _VIEWS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
         lambda x, dtype: call_by_name("_to_copy", x, dtype),
         lambda g, x, _: call_by_name("_to_copy", g, x.dtype),
     ),
-    "full": (lambda shape, value, dtype: _constant(shape, value[0], dtype), lambda *_: None),
+    "full": (
+        lambda shape, value, dtype, device: _constant(shape, value[0], dtype, device),
+        lambda *_: None,
+    ),
 }
 
 
@@ -75,6 +83,7 @@ class Replay:
 
     def __init__(self, point: Point, cotangents: Sequence[Any], wanted: Sequence[bool]) -> None:
         self._symbols = Symbols()
+        self._device = _graph_ops.device_of([*cotangents, *point.values()])
         kinds = [parameter.kind for parameter in point.op.parameters]
         pairs = list(zip(point.arguments, kinds, strict=True))
         # A tensor that is read as a number, such as a seed, becomes a symbol and gets no id.
@@ -98,10 +107,12 @@ class Replay:
             # A rule may pass on what was not kept, for its shape. NaN shows if it reads it.
             if isinstance(value, Spec):
                 filler = math.nan if value.dtype.is_floating_point else 0
-                value = _constant(value.shape, filler, value.dtype)
+                value = _constant(value.shape, filler, value.dtype, self._device)
+            elif value is not None and key >= 0:
+                value = _moved(value, self._device)
             self._values[key] = value
         for key, number, dtype in numbers:
-            self._values[key] = _constant((), self._symbols.evaluate(number), dtype)
+            self._values[key] = _constant((), self._symbols.evaluate(number), dtype, self._device)
         self._steps = [self._run(*call) for call in calls]
         self._values[-1] = None
 
@@ -144,7 +155,8 @@ class Replay:
     def _run(self, name: str, declared: Sequence[Any], writes: list[int]) -> _Step:
         if name in _VIEWS:
             arguments = [self._argument(argument, {}) for argument in declared]
-            results = [_VIEWS[name][0](*arguments)]
+            device = [self._device] if name == "full" else []
+            results = [_VIEWS[name][0](*arguments, *device)]
         else:
             op = find_op(name)
             padded = [*declared, *[None] * len(op.parameters)]
