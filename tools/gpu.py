@@ -11,9 +11,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools import cache, gpu_bundle, gpu_demo, gpu_devices, gpu_oclgrind, gpu_packs, gpu_ptxas
+from tools import (
+    cache,
+    gpu_bundle,
+    gpu_demo,
+    gpu_devices,
+    gpu_oclgrind,
+    gpu_packs,
+    gpu_ptxas,
+    testing,
+)
 from tools.build import build
-from tools.gpu_tally import Tally, fail, read_counts, read_test_cases, skip
+from tools.gpu_tally import Tally, excerpt, fail, read_counts, read_test_cases, skip
 from tools.process import DevError, capture
 from tools.project import BUILD
 
@@ -99,6 +108,16 @@ def _demo(_: Scope) -> Tally:
     return gpu_demo.run(gpu_devices.opencl())
 
 
+def _tuner(_: Scope) -> Tally:
+    if why := gpu_devices.why_no_opencl():
+        return skip(why)
+    _build("halograd_cli", "halograd_library_opencl_pack")
+    variables = {**gpu_devices.opencl().variables, "HG_BUILD": str(BUILD)}
+    tests = [sys.executable, "-m", "unittest", "tests/tuning/test_devices.py"]
+    result = capture(tests, env=variables)
+    return fail(f"the tuner:\n{excerpt(result.stdout)}") if result.returncode else Tally(passed=1)
+
+
 def _oclgrind(scope: Scope) -> Tally:
     if not shutil.which("oclgrind"):
         return skip("there is no oclgrind on PATH; Debian has it")
@@ -129,6 +148,16 @@ def _interpreter(scope: Scope) -> Tally:
     return gpu_devices.check(gpu_devices.interpreter(), ops, scope.effort())
 
 
+def _torch(_: Scope) -> Tally:
+    _build("halograd_library_cuda_pack", "driver_double")
+    python, variables = testing.prepare_python([])
+    variables |= {**gpu_devices.interpreter().variables, "HALOGRAD_TEST_CUDA_DOUBLE": "1"}
+    result = capture(
+        [python, "-m", "pytest", "-q", "tests/python/test_torch_cuda.py"], env=variables
+    )
+    return read_test_cases("test_torch_cuda.py", result.stdout, result.returncode)
+
+
 def _cuda(scope: Scope) -> Tally:
     if why := gpu_devices.why_no_nvidia_gpu():
         return skip(why)
@@ -154,10 +183,12 @@ PARTS = {
     "opencl": _opencl,
     "api": _api,
     "demo": _demo,
+    "tuner": _tuner,
     "oclgrind": _oclgrind,
     "ptxas": _ptxas,
     "host": _host,
     "interpreter": _interpreter,
+    "torch": _torch,
     "cuda": _cuda,
     "bench": _bench,
 }

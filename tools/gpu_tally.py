@@ -44,15 +44,16 @@ def read_counts(what: str, output: str, status: int) -> Tally:
 
 
 def read_test_cases(what: str, output: str, status: int) -> Tally:
-    """From the summary of a Catch2 program."""
+    """From the summary of a Catch2 program, or of `pytest -q`."""
     if found := re.search(r"^All tests passed \(.* in (\d+) test cases?\)", output, re.MULTILINE):
         tally = Tally(passed=int(found[1]))
     else:
-        summary = "".join(re.findall(r"^test cases:.*", output, re.MULTILINE))
+        summary = "".join(re.findall(r"^test cases:.*|^\d+ \w+.* in [\d.]+s", output, re.MULTILINE))
         counts = {word: int(count) for count, word in re.findall(r"(\d+) (\w+)", summary)}
         tally = Tally(*(counts.get(word, 0) for word in ("passed", "failed", "skipped")))
-    # Catch2 also fails when it has skipped all.
-    if tally == Tally() or (status != 0 and tally.passed and not tally.failed):
+    # Both also fail when they have skipped all.
+    skips_all = status in (4, 5) and not tally.passed
+    if tally == Tally() or (status != 0 and not tally.failed and not skips_all):
         return fail(f"{what}: it ended with status {status}\n{excerpt(output)}")
     if tally.failed or tally.skipped:
         print(output, flush=True)

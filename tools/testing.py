@@ -23,13 +23,18 @@ def run(part: str | None, options: list[str]) -> bool:
 
 
 def run_python(words: list[str], requirements: list[str]) -> bool:
-    """Runs the Python of the tests, which imports halograd from the build tree."""
+    python, variables = prepare_python(requirements)
+    return succeeds([python, *words], variables)
+
+
+def prepare_python(requirements: list[str]) -> tuple[Path, dict[str, str]]:
+    """The Python of the tests, and the variables with which it imports the built halograd."""
     environment = pytorch.environment().with_packages("pytest", pins.PYTHON_TESTS)
     if requirements:
         environment = environment.with_packages("requirements", requirements)
     build("halograd_python", python=environment.python)
     variables = environment.with_modules(BUILD / "python").variables() | _build_tools()
-    return succeeds([environment.python, *words], variables)
+    return environment.python, variables
 
 
 def _build_tools() -> dict[str, str]:

@@ -10,7 +10,8 @@ using driver_double::Failure;
 
 TEST_CASE_METHOD(OwnContext, "a bad index is reported at the next wait, and only once") {
   // An access through it would be a fault, which the double reports as the driver's error.
-  const int64_t bad = GENERATE(3, -1, int64_t{1} << 40U);
+  const int64_t bad = GENERATE(as<int64_t>(), 3, -1, int64_t{1} << 40U);
+  CAPTURE(bad);
   const Tensor x = on_device({1, 2, 3});
   const Tensor indices = on_device<int64_t>({0, bad});
 

@@ -33,7 +33,7 @@ class CountsTest(unittest.TestCase):
         self.assertEqual(read_counts("op", "op: ", -11), Tally(failed=1))
         self.assertEqual(read_counts("op", "7 passed, 0 failed\n", -11), Tally(failed=1))
 
-    def test_catch2_s_summaries_are_read(self):
+    def test_the_summaries_of_catch2_and_pytest_are_read(self):
         for output, status, tally in (
             ("All tests passed (9 assertions in 3 test cases)", 0, Tally(3)),
             (
@@ -43,6 +43,8 @@ class CountsTest(unittest.TestCase):
             ),
             ("test cases: 1 | 1 skipped", 4, Tally(skipped=1)),
             ("All tests passed (9 assertions in 3 test cases)", -11, Tally(failed=1)),
+            ("1 failed, 8 passed, 2 warnings in 3.10s", 1, Tally(8, 1)),
+            ("1 skipped, 2 errors in 3.10s", 1, Tally(failed=1)),
             ("No tests ran", 0, Tally(failed=1)),
         ):
             with self.subTest(output):
