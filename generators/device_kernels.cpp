@@ -30,6 +30,10 @@ class DevicePasses : public IRMutator {
   bool is_cuda_;
 };
 
+[[noreturn]] void refuse_work_on_host() {
+  throw DefinitionError("its GPU schedule leaves work to the host");
+}
+
 /// Takes Halide's device runtime out of the host code. All memory is the device's, so scratch comes
 /// from the context's allocator as on the CPU, and nothing is ever copied.
 class LaunchThroughContext : public IRMutator {
@@ -51,11 +55,16 @@ class LaunchThroughContext : public IRMutator {
     return LetStmt::make(let->name, mutate(let->value), body);
   }
 
+  Expr visit(const Load* load) override {
+    if (load->param.defined() || scratch_.contains(load->name)) refuse_work_on_host();
+    return IRMutator::visit(load);
+  }
+
   Expr visit(const Call* call) override {
     const std::string& name = call->name;
     if (name == "halide_cuda_run" || name == "halide_opencl_run") return launch(call->args);
     if (name == "halide_copy_to_host" || name == "halide_device_and_host_malloc")
-      throw DefinitionError("its GPU schedule leaves work to the host");
+      refuse_work_on_host();
     static const std::set<std::string> kUnneeded = {"halide_copy_to_device",
                                                     "halide_device_malloc",
                                                     "halide_device_free",

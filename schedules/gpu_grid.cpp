@@ -5,7 +5,6 @@ namespace {
 
 using Halide::cast;
 using Halide::MemoryType;
-using Halide::Internal::Call;
 using Halide::Internal::promise_clamped;
 
 void spread(const Lowering& lowering, Halide::Stage stage, const std::vector<Var>& pure) {
@@ -96,8 +95,7 @@ void Grid::write(Func target, const Writes& writes) {
                                              {turn().name(), r[1]},
                                              {thread().name(), r[2]},
                                              {block().name(), r[3]}};
-  r.where(
-      Call::make(Halide::Bool(), kOpaque, {substitute(rvars, writes.condition)}, Call::PureExtern));
+  r.where(opaque(substitute(rvars, writes.condition)));
   std::vector<Expr> position;
   position.reserve(writes.position.size());
   for (const Expr& each : writes.position) position.push_back(substitute(rvars, each));

@@ -16,9 +16,6 @@ constexpr const char* kPrivatePrefix = "private_";
 constexpr const char* kAtomicAdd = "hg_atomic_add";
 constexpr const char* kAtomicMax = "hg_atomic_max";
 
-/// A call that gives its argument. It keeps a condition from changing the sizes that Halide infers.
-constexpr const char* kOpaque = "halograd_opaque";
-
 inline Var lane() { return {"lane"}; }
 inline Var turn() { return {"turn"}; }
 inline Var thread() { return {"thread"}; }

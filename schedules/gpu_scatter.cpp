@@ -29,7 +29,7 @@ void schedule_scatter(Lowering& lowering) {
   r.where(item < terms.count());
   for (const auto& [loop, index] : indices_of(node)) {
     const Expr position = cast<int64_t>(lowering.value(index, point));
-    r.where(position >= 0 && position < cast<int64_t>(lowering.extent(loop)));
+    r.where(opaque(position >= 0 && position < cast<int64_t>(lowering.extent(loop))));
     target.at[loop] = unsafe_promise_clamped(cast<int32_t>(position), 0, lowering.extent(loop) - 1);
   }
   output(lowering.position(group[0], target)) =

@@ -235,7 +235,9 @@ Expr Lowering::added(NodeId id, const Expr& addend, Point& point) {
 Expr Lowering::map(const Node& node, Point& point) {
   if (node.primitive == P::Select) {
     const std::vector<Expr> arms = operands(node, 1, point);
-    const Expr condition = value(node.args[0], point);
+    Expr condition = value(node.args[0], point);
+    if (is_for_gpu() && graph()[node.args[0]].axes == 0 && reads_data(graph(), node.args[0]))
+      condition = opaque(condition);
     if (graph()[node.args[0]].axes != 0 ||
         (!graph().any_of(node.args[1], is_slow) && !graph().any_of(node.args[2], is_slow))) {
       return select(condition, arms[0], arms[1]);
