@@ -87,6 +87,7 @@ bool has_interface_of(const LoadedOp& twin, const LoadedOp& op) {
 }  // namespace
 
 const LoadedOp& twin_of(const LoadedOp& op, Device device, std::string_view argument) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): ops outlive their calls.
   if (op.device == device.kind) return op;
   check_device(op.name, device);
   std::atomic<const LoadedOp*>& known = op.twins.by_device.at(static_cast<size_t>(device.kind));
