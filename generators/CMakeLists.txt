@@ -88,15 +88,21 @@ add_library(halograd_compiler SHARED
   device_kernels.cpp
   halide_adapter.cpp
   kernel_store.cpp)
-# Every file with a lowering pass: the store of kernels cannot see these in a pipeline.
-set(passes ${root}/ops/math/rare_branch.cpp ${root}/schedules/markers.cpp ${root}/schedules/passes.cpp)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${passes})
-set(passes_hash "")
-foreach(pass ${passes})
-  file(SHA256 ${pass} hash)
-  string(APPEND passes_hash ${hash})
-endforeach()
-set_source_files_properties(kernel_store.cpp PROPERTIES COMPILE_DEFINITIONS HG_PASSES_HASH="${passes_hash}")
+# The store of kernels cannot see lowering passes in a pipeline, so it is given their files' hashes.
+function(_halograd_define_hash source name)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  set(hashes "")
+  foreach(pass IN LISTS ARGN)
+    file(SHA256 ${pass} hash)
+    string(APPEND hashes ${hash})
+  endforeach()
+  set_source_files_properties(${source} PROPERTIES COMPILE_DEFINITIONS ${name}="${hashes}")
+endfunction()
+_halograd_define_hash(kernel_store.cpp HG_PASSES_HASH
+  ${root}/ops/math/rare_branch.cpp ${root}/schedules/markers.cpp ${root}/schedules/passes.cpp)
+_halograd_define_hash(device_kernels.cpp HG_DEVICE_PASSES_HASH
+  ${root}/schedules/gpu_backends.cpp ${root}/schedules/gpu_lanes.cpp ${root}/schedules/gpu_memory.cpp
+  ${root}/generators/device_kernels.cpp ${root}/generators/device_source.cpp)
 add_library(halograd::compiler ALIAS halograd_compiler)
 target_link_libraries(halograd_compiler PRIVATE halograd_compiler_front $<BUILD_INTERFACE:Halide::Halide> ${CMAKE_DL_LIBS})
 target_precompile_headers(halograd_compiler PRIVATE <Halide.h>)

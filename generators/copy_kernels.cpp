@@ -92,7 +92,8 @@ void compile(const Func& copy, const Halide::ImageParam& source, const std::stri
   if (target.has_gpu_feature()) {
     const DeviceKernel kernel{"copy"};
     prepare_for_device(pipeline, kernel, target);
-    return compile_for_device(pipeline.compile_to_module({source}, symbol, target), kernel, stem);
+    return compile_for_device(pipeline, symbol + target.to_string(), kernel, stem,
+                              [&] { return pipeline.compile_to_module({source}, symbol, target); });
   }
   compile_or_reuse(pipeline, symbol + target.to_string(), stem, [&] {
     pipeline.compile_to_object(stem + ".o", {source}, symbol, target);

@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "generators/device_source.h"
+#include "generators/kernel_store.h"
 #include "halograd/internal/descriptor.h"
 #include "ops/dsl/graph.h"
 #include "schedules/gpu_passes.h"
@@ -110,16 +111,8 @@ std::string device_source(const Halide::Module& module, bool in_place) {
   throw DefinitionError("its GPU schedule launches nothing");
 }
 
-}  // namespace
-
-void prepare_for_device(Halide::Pipeline& pipeline, const DeviceKernel& kernel,
-                        const Halide::Target& target) {
-  pipeline.add_custom_lowering_pass(
-      new DevicePasses(kernel.of_any_format, target.has_feature(Halide::Target::CUDA)));
-}
-
-void compile_for_device(const Halide::Module& module, const DeviceKernel& kernel,
-                        const std::string& stem) {
+void write_files(const Halide::Module& module, const DeviceKernel& kernel,
+                 const std::string& stem) {
   const std::string source = device_source(module, kernel.in_place);
   std::ofstream(stem + ".src") << source;
   std::ofstream(stem + ".txt") << kernel.pattern << '\n' << loop_nest(module.get_conceptual_stmt());
@@ -133,6 +126,23 @@ void compile_for_device(const Halide::Module& module, const DeviceKernel& kernel
     launcher.append(function);
   }
   launcher.compile({{Halide::OutputFileType::object, stem + ".o"}});
+}
+
+}  // namespace
+
+void prepare_for_device(Halide::Pipeline& pipeline, const DeviceKernel& kernel,
+                        const Halide::Target& target) {
+  pipeline.add_custom_lowering_pass(
+      new DevicePasses(kernel.of_any_format, target.has_feature(Halide::Target::CUDA)));
+}
+
+void compile_for_device(const Halide::Pipeline& pipeline, const std::string& settings,
+                        const DeviceKernel& kernel, const std::string& stem,
+                        const std::function<Halide::Module()>& lower) {
+  std::string all =
+      settings + kernel.pattern + (kernel.in_place ? '1' : '0') + HG_DEVICE_PASSES_HASH;
+  for (const std::string& buffer : kernel.of_any_format) all += ',' + buffer;
+  compile_or_reuse(pipeline, all, stem, [&] { write_files(lower(), kernel, stem); });
 }
 
 }  // namespace halograd::internal

@@ -1,6 +1,7 @@
 // Compiles a pipeline with a GPU schedule for the runtime.
 #pragma once
 
+#include <functional>
 #include <set>
 #include <string>
 
@@ -19,8 +20,10 @@ void prepare_for_device(Halide::Pipeline& pipeline, const DeviceKernel& kernel,
                         const Halide::Target& target);
 
 /// Writes the host code to `stem`.o, the loop nest to `stem`.txt and the device code, which the
-/// object holds too, to `stem`.src.
-void compile_for_device(const Halide::Module& module, const DeviceKernel& kernel,
-                        const std::string& stem);
+/// object holds too, to `stem`.src. `lower` gives the pipeline's module, and `settings` its symbol
+/// and target.
+void compile_for_device(const Halide::Pipeline& pipeline, const std::string& settings,
+                        const DeviceKernel& kernel, const std::string& stem,
+                        const std::function<Halide::Module()>& lower);
 
 }  // namespace halograd::internal

@@ -181,9 +181,11 @@ void compile_kernel(const KernelJob& job, const Knobs& knobs, const std::string&
                     const std::string& target, const std::string& stem) {
   try {
     KernelGenerator generator(job, knobs, Halide::GeneratorContext(kernel_target(target)), true);
-    if (generator.context().target().has_gpu_feature())
-      return compile_for_device(generator.build_module(symbol), generator.device_kernel(), stem);
     const std::string settings = symbol + generator.context().target().to_string();
+    if (generator.context().target().has_gpu_feature()) {
+      return compile_for_device(generator.build_pipeline(), settings, generator.device_kernel(),
+                                stem, [&] { return generator.build_module(symbol); });
+    }
     compile_or_reuse(generator.build_pipeline(), settings, stem, [&] {
       const Halide::Module module = generator.build_module(symbol);
       std::ofstream(stem + ".txt") << loop_nest(module.get_conceptual_stmt());

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <sstream>
@@ -11,6 +12,9 @@
 namespace halograd::internal {
 
 namespace fs = std::filesystem;
+
+/// The object comes last, so an entry that has it is whole.
+constexpr std::array kSuffixes = {".src", ".txt", ".o"};
 
 void compile_or_reuse(const Halide::Pipeline& pipeline, const std::string& settings,
                       const std::string& stem, const std::function<void()>& compile) {
@@ -26,14 +30,16 @@ void compile_or_reuse(const Halide::Pipeline& pipeline, const std::string& setti
   const std::string stored = fs::path(store) / key.str();
   const auto options = fs::copy_options::overwrite_existing;
   if (fs::exists(stored + ".o")) {
-    for (const char* suffix : {".txt", ".o"})
-      fs::copy_file(stored + suffix, stem + suffix, options);
+    for (const char* suffix : kSuffixes) {
+      if (fs::exists(stored + suffix)) fs::copy_file(stored + suffix, stem + suffix, options);
+    }
     return;
   }
   compile();
   fs::create_directories(store);
   const std::string partial = stored + "." + std::to_string(getpid());
-  for (const char* suffix : {".txt", ".o"}) {
+  for (const char* suffix : kSuffixes) {
+    if (!fs::exists(stem + suffix)) continue;
     fs::copy_file(stem + suffix, partial, options);
     fs::rename(partial, stored + suffix);
   }
