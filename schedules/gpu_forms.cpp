@@ -35,6 +35,7 @@ void add_route(std::vector<KernelGraph>& forms, KernelGraph form, Pattern patter
   form.pattern = pattern;
   form.kernel.pattern = pattern_name(pattern);
   form.kernel.when = when.id();
+  form.only_f32 = true;
   forms.push_back(std::move(form));
 }
 
@@ -84,6 +85,8 @@ std::vector<Loop> loops_of_groups(const StepAxes& axes, const Contraction& contr
 std::vector<KernelGraph> contraction_forms(Graph& graph, const StepAxes& axes, const Contraction& c,
                                            bool with_routes) {
   constexpr int kNarrow = 4;
+  constexpr int kSmallMatrix = 512;
+  constexpr int kManyMatrices = 32;
   constexpr int kLongSum = 4096;
   constexpr int kFewResults = 1 << 19;
   const bool windowed = is_window_gather(graph, c.a);
@@ -92,25 +95,27 @@ std::vector<KernelGraph> contraction_forms(Graph& graph, const StepAxes& axes, c
   KernelGraph tiled = axes.build(loops_of_groups(axes, c, {c.n, c.k, c.m}, true), {0});
   finish_form(tiled, splits ? Pattern::SplitContraction : Pattern::Contraction, axes.writes()[0]);
   std::vector<KernelGraph> forms{tiled};
-  if (!with_routes) return forms;
 
   // A tile would be nearly empty, as in a product with a vector or a depthwise convolution.
   const Condition always(graph);
   const Condition few_columns = always.below(graph.extent(c.n), kNarrow);
   const Condition few_rows = always.below(graph.extent(c.m), kNarrow);
-  const Condition narrow =
-      windowed ? few_columns : always.with(graph.map(P::Or, {few_columns.id(), few_rows.id()}));
+  const Condition many_small = always.below(graph.extent(c.m | c.n), kSmallMatrix)
+                                   .at_least(graph.extent(c.batch), kManyMatrices);
+  NodeId either = few_columns.id();
+  if (!windowed) either = graph.map(P::Or, {either, few_rows.id()});
+  if (c.batch != 0) either = graph.map(P::Or, {either, many_small.id()});
+  const Condition narrow = always.with(either);
   const auto add_reduction = [&](AxisSet inner, const Condition& when) {
     KernelGraph form = axes.build(loops_of_groups(axes, c, {inner, c.k, c.n, c.m}, false));
     const Pattern pattern = inner == c.k ? Pattern::RowReduce : Pattern::ColumnReduce;
     finish_form(form, pattern, axes.slot_covering(inner | c.k));
     add_route(forms, std::move(form), pattern, when);
   };
-  if (windowed) {
-    add_reduction(splits ? c.k : c.m, narrow);
-    return forms;
-  }
-  add_reduction(c.k, narrow);
+  add_reduction(windowed && !splits ? c.m : c.k, narrow);
+  // It saves too much to be left out of any step or type.
+  forms.back().only_f32 = false;
+  if (windowed || !with_routes || adds_a_temporary(axes)) return forms;
   add_reduction(c.n, few_rows);
   add_reduction(c.m, few_columns);
   add_route(forms, tiled, Pattern::SplitContraction,
@@ -124,8 +129,7 @@ std::vector<KernelGraph> all_forms(Definition& definition, const StepAxes& axes,
   if (axes.plain() != nullptr) return {plain_form(axes)};
   for (const NodeId id : axes.nodes()) {
     if (const auto contraction = match_contraction(definition.graph, id)) {
-      return contraction_forms(definition.graph, axes, *contraction,
-                               with_routes && !adds_a_temporary(axes));
+      return contraction_forms(definition.graph, axes, *contraction, with_routes);
     }
   }
   return other_forms(definition.graph, axes, with_routes);
@@ -138,7 +142,7 @@ std::vector<KernelGraph> forms(Definition& definition, const std::vector<int>& w
   std::vector<KernelGraph> found = all_forms(definition, {definition, writes}, with_routes);
   for (KernelGraph& form : found) {
     // Any form takes any strides, so the others only add speed.
-    form.only_f32 = &form != found.data();
+    if (form.kernel.when == kNone) form.only_f32 = &form != found.data();
     for (size_t index = 0; index < form.values.size(); ++index) {
       Buffer& buffer = form.kernel.buffers[index];
       buffer.takes_16_bits = form.buffer_types[index] == ValueType::Real &&

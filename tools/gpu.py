@@ -92,7 +92,7 @@ def _api_tests(device: gpu_devices.Device) -> Tally:
 def _opencl(scope: Scope) -> Tally:
     if why := gpu_devices.why_no_opencl():
         return skip(why)
-    return gpu_devices.check(gpu_devices.opencl(), scope.ops("opencl"), scope.effort())
+    return gpu_devices.check(gpu_devices.opencl(scope.is_full), scope.ops("opencl"), scope.effort())
 
 
 def _api(_: Scope) -> Tally:

@@ -26,10 +26,14 @@ class Device:
     launcher: Sequence[str] = ()
 
 
-def opencl() -> Device:
+def opencl(is_optimized: bool = False) -> Device:
+    """PoCL takes six times as long to compile a kernel with barriers if it optimizes."""
     # The processes already fill the cores.
-    threads = dict.fromkeys(("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"), "1")
-    return Device("opencl", {"POCL_CACHE_DIR": str(cache.root() / "pocl"), **threads})
+    variables = dict.fromkeys(("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"), "1")
+    variables["POCL_CACHE_DIR"] = str(cache.root() / "pocl")
+    if not is_optimized:
+        variables["POCL_EXTRA_BUILD_FLAGS"] = "-cl-opt-disable"
+    return Device("opencl", variables)
 
 
 def interpreter() -> Device:
