@@ -59,12 +59,38 @@ std::string with_offsets(const std::string& source) {
   return result;
 }
 
+/// With no comments and no indentation, which are a quarter of a pack.
+std::string compacted(const std::string& source) {
+  std::istringstream lines(source);
+  std::string result;
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream words(line.substr(0, line.find("//")));
+    const size_t start = result.size();
+    for (std::string word; words >> word;) {
+      if (result.size() > start && result.back() != ',') result += ' ';
+      result += word;
+    }
+    if (result.size() > start) result += '\n';
+  }
+  return result;
+}
+
+/// LLVM starts the name of each parameter with that of its kernel.
+std::string with_short_parameters(std::string source) {
+  const std::string_view entry = ".entry ";
+  for (size_t at = source.find(entry); at != std::string::npos; at = source.find(entry, at)) {
+    at += entry.size();
+    replace_all(source, source.substr(at, source.find('(', at) - at) + "_param_", "arg");
+  }
+  return source;
+}
+
 }  // namespace
 
 std::string finished_ptx(std::string source, bool in_place) {
   // Such a load may move behind any store.
   if (in_place) replace_all(source, "ld.global.nc.", "ld.global.");
-  return source;
+  return compacted(with_short_parameters(std::move(source)));
 }
 
 std::string finished_opencl(std::string source) {
@@ -76,7 +102,7 @@ std::string finished_opencl(std::string source) {
     helpers += kAtomics;
   }
   replace_all(source, "__kernel void _at_least_one_kernel(int x) { }\n", helpers);
-  return with_offsets(source);
+  return compacted(with_offsets(source));
 }
 
 }  // namespace halograd::internal

@@ -100,7 +100,8 @@ class Tiles {
     const Func partials = device_array(joined(extents_of(lowering_, node.axes), {splits_}), {sum});
     grid.write(partials, writes);
     const Stage stage{NodeKind::Reduce, node.axes, node.over, {contraction_.sum}};
-    if (!combine_splits(lowering_, stage, partials, splits_, true)) write_output(lowering_, group);
+    combine_splits(lowering_, stage, partials, splits_, true);
+    if (!lowering_.has_output(group)) write_output(lowering_, group);
   }
 
  private:

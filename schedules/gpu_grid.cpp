@@ -107,6 +107,11 @@ void Grid::write(Func target, const Writes& writes) {
   if (writes.lanes > 1) update.vectorize(r[0]);
   if (is_const(writes.turns)) update.unroll(r[1]);
   keep_in_registers(results, Halide::LoopLevel(target, r[1]), writes.lanes);
+  if (first_write_) {
+    update.compute_with(*first_write_);
+    return;
+  }
+  first_write_.emplace(target, r[2], index + 1);
   each_block_.set(Halide::LoopLevel(target, r[3]));
   each_thread_.set(Halide::LoopLevel(target, r[2]));
 }
@@ -138,6 +143,12 @@ std::vector<Expr> extents_of(const Lowering& lowering, AxisSet loops) {
   std::vector<Expr> extents;
   for (const int loop : members(loops)) extents.push_back(lowering.extent(loop));
   return extents;
+}
+
+std::vector<std::vector<int>> unwritten_groups(const Lowering& lowering) {
+  std::vector<std::vector<int>> groups = lowering.kernel().output_groups();
+  std::erase_if(groups, [&](const std::vector<int>& group) { return lowering.has_output(group); });
+  return groups;
 }
 
 void write_output(Lowering& lowering, const std::vector<int>& group,

@@ -2,6 +2,8 @@
 // over the same few Vars, so all its storage within a block has a fixed size.
 #pragma once
 
+#include <optional>
+
 #include "schedules/stages.h"
 
 namespace halograd::internal::gpu {
@@ -74,7 +76,7 @@ class Grid {
 
   /// A copy in shared memory of `values`, over lane(), thread() and block().
   [[nodiscard]] Func shared(const std::vector<Expr>& values, int lanes) const;
-  /// Gives `target` an update definition that is this launch.
+  /// Gives `target` an update definition that is this launch. Later targets join the launch.
   void write(Func target, const Writes& writes);
 
  private:
@@ -82,6 +84,7 @@ class Grid {
   int threads_;
   Halide::LoopLevel each_block_;
   Halide::LoopLevel each_thread_;
+  std::optional<Halide::LoopLevel> first_write_;
 };
 
 /// Has a Func whose first Var is lane() computed at `level`, as one vector.
@@ -91,6 +94,8 @@ void keep_in_registers(Func func, const Halide::LoopLevel& level, int lanes);
 Func device_array(const std::vector<Expr>& extents, const std::vector<Expr>& like);
 std::vector<Expr> extents_of(const Lowering& lowering, AxisSet loops);
 
+/// The output groups that no launch writes yet.
+std::vector<std::vector<int>> unwritten_groups(const Lowering& lowering);
 /// Writes an output group with a thread for each item. `prepare` may compute more in that thread.
 void write_output(Lowering& lowering, const std::vector<int>& group,
                   const std::function<void(const Grid&, const Point&, int lanes)>& prepare = {});

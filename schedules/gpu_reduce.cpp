@@ -6,8 +6,7 @@
 namespace halograd::internal::gpu {
 namespace {
 
-/// Gives whether it wrote the output.
-bool reduce_in_splits(Lowering& lowering, const Stage& stage, bool is_last) {
+void reduce_in_splits(Lowering& lowering, const Stage& stage, bool is_last) {
   // More would outgrow the shared memory that all devices have.
   constexpr size_t kMostVectorsOfItems = 2;
   const auto is_real = [&](NodeId id) { return lowering.graph()[id].type == ValueType::Real; };
@@ -22,11 +21,22 @@ bool reduce_in_splits(Lowering& lowering, const Stage& stage, bool is_last) {
       device_array(joined(extents_of(lowering, stage.axes), {teams.splits()}), values);
   teams.grid().write(partials, {joined(teams.point().along(stage.axes), {teams.split()}), values,
                                 teams.leads(), teams.lanes()});
-  return combine_splits(lowering, stage, partials, teams.splits(), is_last);
+  combine_splits(lowering, stage, partials, teams.splits(), is_last);
 }
 
-/// Likewise.
-bool reduce_fused(Lowering& lowering, const std::vector<Stage>& levels, bool is_last) {
+/// Whether the output group is as large as the stage's terms, and needs no other reductions.
+bool follows_from(const KernelGraph& kernel, const std::vector<int>& group, const Stage& stage) {
+  std::vector<NodeId> values;
+  values.reserve(group.size());
+  for (const int buffer : group) values.push_back(kernel.values[buffer]);
+  const auto is_other = [&](NodeId id) {
+    return kernel.graph[id].kind == NodeKind::Reduce && std::ranges::count(stage.nodes, id) == 0;
+  };
+  return kernel.loops_of(group[0]) == (stage.axes | stage.over) &&
+         std::ranges::none_of(kernel.graph.reachable(values), is_other);
+}
+
+void reduce_fused(Lowering& lowering, const std::vector<Stage>& levels, bool is_last) {
   const Items terms(lowering, levels[0].over, vector_lanes(lowering));
   Teams teams(lowering, Items(lowering, levels[0].axes, 1), terms.count(), true, false);
   Stage all{NodeKind::Reduce, levels[0].axes, levels[0].over};
@@ -37,18 +47,16 @@ bool reduce_fused(Lowering& lowering, const std::vector<Stage>& levels, bool is_
     all.nodes = joined(all.nodes, level.nodes);
     totals = joined(totals, values);
   }
-  const std::vector<std::vector<int>> groups = lowering.kernel().output_groups();
-  if (!is_last || groups.size() > 1 ||
-      lowering.kernel().loops_of(groups[0][0]) != (all.axes | all.over)) {
-    return deliver(lowering, all, teams, totals, is_last);
+  for (const std::vector<int>& group : lowering.kernel().output_groups()) {
+    if (!follows_from(lowering.kernel(), group, all)) continue;
+    Point point = teams.point();
+    terms.place(point, teams.term(turn()));
+    teams.grid().write(
+        lowering.declare_output(group),
+        {lowering.position(group[0], point), lowering.results(group, point),
+         teams.has_item() && teams.term(turn()) < terms.count(), terms.lanes(), teams.turns()});
   }
-  Point point = teams.point();
-  terms.place(point, teams.term(turn()));
-  teams.grid().write(
-      lowering.declare_output(groups[0]),
-      {lowering.position(groups[0][0], point), lowering.results(groups[0], point),
-       teams.has_item() && teams.term(turn()) < terms.count(), terms.lanes(), teams.turns()});
-  return true;
+  deliver(lowering, all, teams, totals, is_last);
 }
 
 }  // namespace
@@ -67,11 +75,9 @@ void schedule_reductions(Lowering& lowering) {
     if (!within.nodes.empty()) levels.push_back(within);
     if (!beyond.nodes.empty()) others.push_back(beyond);
   });
-  bool is_written = !levels.empty() && reduce_fused(lowering, levels, others.empty());
-  for (const Stage& stage : others)
-    is_written = reduce_in_splits(lowering, stage, &stage == &others.back());
-  if (is_written) return;
-  for (const std::vector<int>& group : kernel.output_groups()) write_output(lowering, group);
+  if (!levels.empty()) reduce_fused(lowering, levels, others.empty());
+  for (const Stage& stage : others) reduce_in_splits(lowering, stage, &stage == &others.back());
+  for (const std::vector<int>& group : unwritten_groups(lowering)) write_output(lowering, group);
 }
 
 }  // namespace halograd::internal::gpu

@@ -125,25 +125,27 @@ std::vector<Expr> Teams::reduce(const Stage& stage, const Items& terms) {
   });
 }
 
-bool deliver(Lowering& lowering, const Stage& stage, Teams& teams, const std::vector<Expr>& values,
+void deliver(Lowering& lowering, const Stage& stage, Teams& teams, const std::vector<Expr>& values,
              bool is_last) {
   const KernelGraph& kernel = lowering.kernel();
-  const std::vector<std::vector<int>> groups = kernel.output_groups();
+  const std::vector<std::vector<int>> groups = unwritten_groups(lowering);
+  const auto fits = [&](const std::vector<int>& group) {
+    return kernel.loops_of(group[0]) == stage.axes;
+  };
   Point point = teams.point();
-  if (!is_last || groups.size() > 1 || kernel.loops_of(groups[0][0]) != stage.axes ||
-      !is_read_in_place(kernel, stage.axes)) {
-    write_stage(lowering, stage, teams.grid(),
-                {point.along(stage.axes), values, teams.leads(), teams.lanes()});
-    return false;
+  if (!is_last || !std::ranges::all_of(groups, fits) || !is_read_in_place(kernel, stage.axes)) {
+    return write_stage(lowering, stage, teams.grid(),
+                       {point.along(stage.axes), values, teams.leads(), teams.lanes()});
   }
   lowering.provide(stage.nodes, values);
-  teams.grid().write(lowering.declare_output(groups[0]),
-                     {lowering.position(groups[0][0], point), lowering.results(groups[0], point),
-                      teams.leads(), teams.lanes()});
-  return true;
+  for (const std::vector<int>& group : groups) {
+    teams.grid().write(lowering.declare_output(group),
+                       {lowering.position(group[0], point), lowering.results(group, point),
+                        teams.leads(), teams.lanes()});
+  }
 }
 
-bool combine_splits(Lowering& lowering, const Stage& stage, const Func& partials,
+void combine_splits(Lowering& lowering, const Stage& stage, const Func& partials,
                     const Expr& splits, bool is_last) {
   Teams teams(lowering, Items(lowering, stage.axes, 1), splits, false, false);
   const auto add_split = [&](const Halide::FuncRef& running, const Expr& split) {
@@ -154,7 +156,7 @@ bool combine_splits(Lowering& lowering, const Stage& stage, const Func& partials
       after[part] = select(split < splits, after[part], parts(running)[part]);
     return after;
   };
-  return deliver(lowering, stage, teams, teams.reduce(stage, 1, add_split), is_last);
+  deliver(lowering, stage, teams, teams.reduce(stage, 1, add_split), is_last);
 }
 
 }  // namespace halograd::internal::gpu

@@ -50,13 +50,13 @@ class Teams {
   Grid grid_;
 };
 
-/// Gives the stage its `values`, which each leader of `teams` has. If one output is all that needs
-/// them, and has the stage's loops, it is written at once, and the result is true.
-bool deliver(Lowering& lowering, const Stage& stage, Teams& teams, const std::vector<Expr>& values,
+/// Gives the stage its `values`, which each leader of `teams` has. If it is the last, and all
+/// unwritten outputs have its loops, the leaders write those.
+void deliver(Lowering& lowering, const Stage& stage, Teams& teams, const std::vector<Expr>& values,
              bool is_last);
 
 /// Combines `partials`, over the stage's loops and then the splits, and delivers the totals.
-bool combine_splits(Lowering& lowering, const Stage& stage, const Func& partials,
+void combine_splits(Lowering& lowering, const Stage& stage, const Func& partials,
                     const Expr& splits, bool is_last);
 
 }  // namespace halograd::internal::gpu

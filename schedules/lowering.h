@@ -86,6 +86,9 @@ class Lowering {
   /// The Func of the kernel's only output, for update definitions to fill.
   Func declare_output();
   Func declare_output(const std::vector<int>& group);
+  [[nodiscard]] bool has_output(const std::vector<int>& group) const {
+    return outputs_.contains(group[0]);
+  }
   /// That output's element at `point`.
   [[nodiscard]] Halide::FuncRef output_at(const Point& point) const;
   /// What it must hold, if the kernel's one reduction has the value `sum` there.
