@@ -26,6 +26,17 @@ from tools.gpu_tally import Tally, excerpt, fail, read_counts, read_test_cases, 
 from tools.process import DevError, capture
 from tools.project import BUILD
 
+# The checks in which CUDA's kernels could differ from OpenCL's, which have the same schedules.
+_OF_THE_BACK_END = (
+    "values",
+    "forms",
+    "whole vectors",
+    "unaligned",
+    "NaN and infinity",
+    "in place",
+    "bad arguments",
+)
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -145,7 +156,9 @@ def _host(_: Scope) -> Tally:
 
 def _interpreter(scope: Scope) -> Tally:
     ops = scope.ops("cuda", "driver_double")
-    return gpu_devices.check(gpu_devices.interpreter(), ops, scope.effort())
+    chosen = [] if scope.is_full or scope.names else _OF_THE_BACK_END
+    only = [word for name in chosen for word in ("--only", name)]
+    return gpu_devices.check(gpu_devices.interpreter(), ops, [*scope.effort(), *only])
 
 
 def _torch(_: Scope) -> Tally:

@@ -238,11 +238,12 @@ class ShapeDrawer {
   /// A random walk that never moves away from the route.
   bool walk_to_route() {
     constexpr int kMostSteps = 1000;
+    const double excess_per_step = std::min(2e3, 0.4 * work_limit_);
     std::optional<Geometry> found = geometry();
     for (int step = 0; found && step < kMostSteps; ++step) {
       // Some routes need more work than is allowed.
       const auto [unmet, excess] = found->distance;
-      if (unmet == 0 && excess <= 2e3 * step) return true;
+      if (unmet == 0 && excess <= excess_per_step * step) return true;
       auto before = std::pair(free_, arguments_);
       take_step();
       std::optional<Geometry> next = geometry();
