@@ -119,6 +119,8 @@ void write_files(const Halide::Module& module, const DeviceKernel& kernel,
 
   Halide::Target host = module.target();
   host.set_features({Halide::Target::CUDA, Halide::Target::OpenCL}, false);
+  // Indices have 32 bits, but scratch may still have more than 2^31 bytes.
+  host.set_feature(Halide::Target::LargeBuffers);
   Halide::Module launcher(module.name(), host);
   launcher.set_any_strict_float(module.any_strict_float());
   for (LoweredFunc function : module.functions()) {

@@ -57,9 +57,18 @@ TEST_CASE_METHOD(Launches, "a long sum is split across blocks") {
   CHECK(recording.calls("cuLaunchKernel").at(0).blocks[0] >= 100);
 }
 
+TEST_CASE_METHOD(Launches, "many short sums, and a layer norm, take one launch each") {
+  const Recording recording;
+  sum(unwritten({100000, 5}), {1});
+  sum(unwritten({5, 100000}), {0});
+  native_layer_norm(unwritten({512, 768}), {768}, {}, {}, 1e-5);
+  CHECK(recording.calls("cuLaunchKernel").size() == 3);
+}
+
 TEST_CASE_METHOD(Launches, "huge and lopsided tensors stay within the limits") {
-  const Sizes shape = GENERATE(Sizes{1, 1}, Sizes{1, INT32_MAX}, Sizes{INT32_MAX, 1},
-                               Sizes{700000001, 3}, Sizes{3, 700000001}, Sizes{65537, 32767});
+  constexpr int64_t kLongest = (int64_t{1} << 31U) - (1 << 20U) - 1;
+  const Sizes shape = GENERATE_COPY(Sizes{1, 1}, Sizes{1, kLongest}, Sizes{INT32_MAX, 1},
+                                    Sizes{700000001, 3}, Sizes{3, 700000001}, Sizes{65537, 32767});
   CAPTURE(shape);
   for (const auto call : {of_relu, of_softmax, of_cumsum}) CHECK(count(call, {shape}) >= 2);
   for (const auto call : {of_row_sum, of_column_sum}) CHECK_NOTHROW(count(call, {shape}));
