@@ -103,7 +103,8 @@ def _api_tests(device: gpu_devices.Device) -> Tally:
 def _opencl(scope: Scope) -> Tally:
     if why := gpu_devices.why_no_opencl():
         return skip(why)
-    return gpu_devices.check(gpu_devices.opencl(scope.is_full), scope.ops("opencl"), scope.effort())
+    device = gpu_devices.opencl_for_checks(is_optimized=scope.is_full)
+    return gpu_devices.check(device, scope.ops("opencl"), scope.effort())
 
 
 def _api(_: Scope) -> Tally:

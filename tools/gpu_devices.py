@@ -26,14 +26,17 @@ class Device:
     launcher: Sequence[str] = ()
 
 
-def opencl(is_optimized: bool = False) -> Device:
+def opencl() -> Device:
+    return Device("opencl", {"POCL_CACHE_DIR": str(cache.root() / "pocl")})
+
+
+def opencl_for_checks(is_optimized: bool) -> Device:
     """PoCL takes six times as long to compile a kernel with barriers if it optimizes."""
     # The processes already fill the cores.
     variables = dict.fromkeys(("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"), "1")
-    variables["POCL_CACHE_DIR"] = str(cache.root() / "pocl")
     if not is_optimized:
         variables["POCL_EXTRA_BUILD_FLAGS"] = "-cl-opt-disable"
-    return Device("opencl", variables)
+    return Device("opencl", {**opencl().variables, **variables})
 
 
 def interpreter() -> Device:

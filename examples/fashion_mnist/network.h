@@ -28,7 +28,7 @@ class Network {
     Tensor weight, bias;
   };
 
-  Tensor parameter(const Tensor& initial);
+  Tensor parameter(const Tensor& values);
   Block block(std::mt19937& random, int64_t in, int64_t out);
   Linear linear(std::mt19937& random, int64_t in, int64_t out);
 
