@@ -95,7 +95,10 @@ void Grid::write(Func target, const Writes& writes) {
                                              {turn().name(), r[1]},
                                              {thread().name(), r[2]},
                                              {block().name(), r[3]}};
-  r.where(opaque(substitute(rvars, writes.condition)));
+  // As a pure call it guards the reads too, which might race with another thread's store in place.
+  using Halide::Internal::Call;
+  r.where(
+      Call::make(Halide::Bool(), kOpaque, {substitute(rvars, writes.condition)}, Call::PureExtern));
   std::vector<Expr> position;
   position.reserve(writes.position.size());
   for (const Expr& each : writes.position) position.push_back(substitute(rvars, each));

@@ -11,7 +11,7 @@ from tools.gpu_tally import Tally, fail, read_counts
 from tools.process import capture, run_quietly
 from tools.project import ROOT
 
-_OPTIONS = ("--data-races", "--max-errors", "4")
+_OPTIONS = ("--data-races", "--max-errors", "4", "--num-threads", "1")
 # With no cache of device memory, each tensor has bounds of its own.
 _DEVICE = gpu_devices.Device("opencl", {"HALOGRAD_DEVICE_CACHE": "0"}, ("oclgrind", *_OPTIONS))
 # Each kernel of an op about once.
