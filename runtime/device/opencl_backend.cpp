@@ -16,8 +16,6 @@ namespace {
 
 using opencl::Handle;
 
-using opencl::Handle;
-
 void check_opencl(opencl::Result result, const char* function, const std::string& log = "") {
   if (result == opencl::kSuccess) return;
   const bool lacks_memory =
