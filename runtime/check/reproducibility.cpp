@@ -2,23 +2,12 @@
 #include <algorithm>
 #include <bit>
 
-#include "halograd/runtime.h"
 #include "runtime/check/expect.h"
 #include "runtime/check/properties.h"
+#include "runtime/check/scoped_thread_count.h"
 
 namespace halograd::check {
 namespace {
-
-class ScopedThreadCount {
- public:
-  explicit ScopedThreadCount(int count) { set_thread_count(count); }
-  ScopedThreadCount(const ScopedThreadCount&) = delete;
-  ScopedThreadCount& operator=(const ScopedThreadCount&) = delete;
-  ~ScopedThreadCount() { set_thread_count(before_); }
-
- private:
-  int before_ = thread_count();
-};
 
 using Results = std::vector<std::pair<std::string, Tensor>>;
 

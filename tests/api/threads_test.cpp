@@ -10,21 +10,13 @@
 
 #include "halograd/halograd.h"
 #include "halograd/runtime.h"
+#include "runtime/check/scoped_thread_count.h"
 #include "tests/api/expect.h"
 
 namespace halograd::testing {
 namespace {
 
-class ScopedThreadCount {
- public:
-  explicit ScopedThreadCount(int count) { set_thread_count(count); }
-  ScopedThreadCount(const ScopedThreadCount&) = delete;
-  ScopedThreadCount& operator=(const ScopedThreadCount&) = delete;
-  ~ScopedThreadCount() { set_thread_count(before_); }
-
- private:
-  int before_ = thread_count();
-};
+using check::ScopedThreadCount;
 
 /// Full mantissas, so that another order of summation would round differently.
 Tensor noise(const Sizes& shape, int64_t seed) {
