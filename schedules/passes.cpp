@@ -135,6 +135,27 @@ class AskContextForThreads : public IRMutator {
   }
 };
 
+/// Halide's prefetch is non-temporal, so on Intel a second pass over a row would go to memory
+/// again.
+class PrefetchIntoAllCaches : public IRMutator {
+ protected:
+  using IRMutator::visit;
+
+  Expr visit(const Call* call) override {
+    // Those of `after_prefetch` have a whole address and no offset.
+    if (!call->is_intrinsic(Call::prefetch) || !is_const_zero(call->args[1])) {
+      return IRMutator::visit(call);
+    }
+    constexpr int kRead = 0;
+    constexpr int kAllLevels = 3;
+    constexpr int kData = 1;
+    const Expr hint = Call::make(Halide::Int(32), "llvm.prefetch.p0",
+                                 {mutate(call->args[0]), kRead, kAllLevels, kData}, Call::Extern);
+    return Call::make(call->type, Call::return_second, {hint, make_zero(call->type)},
+                      Call::PureIntrinsic);
+  }
+};
+
 }  // namespace
 
 void trust_planner(Halide::Pipeline& pipeline, const std::set<std::string>& splat_strides,
@@ -144,6 +165,7 @@ void trust_planner(Halide::Pipeline& pipeline, const std::set<std::string>& spla
   pipeline.add_custom_lowering_pass(new AskContextForThreads);
   pipeline.add_custom_lowering_pass(new WidenIndexTerms);
   pipeline.add_custom_lowering_pass(new DensifyLoads(splat_strides));
+  pipeline.add_custom_lowering_pass(new PrefetchIntoAllCaches);
 }
 
 }  // namespace halograd::internal

@@ -50,3 +50,9 @@ class Kernels(unittest.TestCase):
                 self.assertEqual(
                     [line for line in tile if re.search(r"mm\d+,.*\(%r[sb]p", line)], []
                 )
+
+    @unittest.skipUnless(platform.machine() == "x86_64", "it reads x86 assembly")
+    def test_prefetched_lines_stay_in_every_cache(self):
+        lines = instructions("matmul", "mm_forward_form0_f32")
+        hints = {hint for line in lines for hint in re.findall(r"\bprefetch\w+", line)}
+        self.assertEqual(hints, {"prefetcht0"})
