@@ -88,7 +88,7 @@ bool is_direct(DType from, DType to) {
 void compile(const Func& copy, const Halide::ImageParam& source, const std::string& symbol,
              const Halide::Target& target, const std::string& stem) {
   Halide::Pipeline pipeline(copy);
-  trust_planner(pipeline, {}, false);
+  trust_planner(pipeline, target, {}, false);
   if (target.has_gpu_feature()) {
     const DeviceKernel kernel{"copy"};
     prepare_for_device(pipeline, kernel, target);

@@ -23,10 +23,11 @@ class KernelGenerator : public Halide::Internal::AbstractGenerator {
         lowering_(job.graph, job.arithmetic, context_.target(), knobs),
         pipeline_(schedule_kernel(lowering_)) {
     if (lowering_.is_for_gpu()) {
-      trust_planner(pipeline_, {}, job.graph.has_authors_code());
+      trust_planner(pipeline_, context_.target(), {}, job.graph.has_authors_code());
       prepare_for_device(pipeline_, device_kernel(), context_.target());
     } else if (for_planner) {
-      trust_planner(pipeline_, lowering_.splat_strides(), job.graph.has_authors_code());
+      trust_planner(pipeline_, context_.target(), lowering_.splat_strides(),
+                    job.graph.has_authors_code());
     }
   }
 

@@ -45,10 +45,12 @@ class TrimChecks : public IRMutator {
   bool keep_bounds_;
 };
 
-/// Makes vector loads dense where the stride is either 1, or 0 over repeated values.
-class DensifyLoads : public IRMutator {
+/// Makes vector loads dense where the stride is either 1, or 0 over repeated values, and takes the
+/// masks off whole vectors.
+class DensifyAccesses : public IRMutator {
  public:
-  explicit DensifyLoads(std::set<std::string> strides) : strides_(std::move(strides)) {}
+  DensifyAccesses(std::set<std::string> strides, bool unmasks_stores)
+      : strides_(std::move(strides)), unmasks_stores_(unmasks_stores) {}
 
  protected:
   using IRMutator::visit;
@@ -83,6 +85,22 @@ class DensifyLoads : public IRMutator {
         Call::PureIntrinsic);
   }
 
+  Stmt visit(const Store* store) override {
+    const Expr whole = all_lanes_on(store->predicate);
+    const auto* ramp = resolve(store->index).as<Ramp>();
+    if (!unmasks_stores_ || !whole.defined() || ramp == nullptr || !is_const_one(ramp->stride)) {
+      return IRMutator::visit(store);
+    }
+    const std::string name = store->name + ".stored";
+    const auto with_predicate = [&](const Expr& predicate) {
+      return Store::make(store->name, Variable::make(store->value.type(), name),
+                         mutate(store->index), store->param, predicate, store->alignment);
+    };
+    return LetStmt::make(name, mutate(store->value),
+                         IfThenElse::make(whole, with_predicate(const_true(ramp->lanes)),
+                                          with_predicate(mutate(store->predicate))));
+  }
+
  private:
   [[nodiscard]] Expr resolve(const Expr& expr) const {
     const auto* variable = expr.as<Variable>();
@@ -108,6 +126,7 @@ class DensifyLoads : public IRMutator {
   }
 
   std::set<std::string> strides_;
+  bool unmasks_stores_;
   Scope<Expr> lets_;
 };
 
@@ -158,13 +177,15 @@ class PrefetchIntoAllCaches : public IRMutator {
 
 }  // namespace
 
-void trust_planner(Halide::Pipeline& pipeline, const std::set<std::string>& splat_strides,
-                   bool keep_bounds_checks) {
+void trust_planner(Halide::Pipeline& pipeline, const Halide::Target& target,
+                   const std::set<std::string>& splat_strides, bool keep_bounds_checks) {
+  // AVX2's masked store takes dozens of cycles on AMD, and NEON has none.
+  const bool unmasks_stores = !target.has_gpu_feature() && target.natural_vector_size<float>() < 16;
   if (!keep_bounds_checks) promise_reads_in_bounds(pipeline);
   pipeline.add_custom_lowering_pass(new TrimChecks(keep_bounds_checks));
   pipeline.add_custom_lowering_pass(new AskContextForThreads);
   pipeline.add_custom_lowering_pass(new WidenIndexTerms);
-  pipeline.add_custom_lowering_pass(new DensifyLoads(splat_strides));
+  pipeline.add_custom_lowering_pass(new DensifyAccesses(splat_strides, unmasks_stores));
   pipeline.add_custom_lowering_pass(new PrefetchIntoAllCaches);
 }
 

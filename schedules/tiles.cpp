@@ -32,7 +32,7 @@ Func multiply_tile(const Lowering& lowering, TileShape shape, const std::vector<
     sum = lowering.policy().multiply_add(factor, b(k[0], row, term), sum);
     tile.update(tile.num_update_definitions() - 1)
         .allow_race_conditions()
-        .reorder(k[0], row, k[1])
+        .reorder(k[0], row, k[1], k[2])
         .vectorize(k[0])
         .unroll(row)
         .unroll(k[1])
