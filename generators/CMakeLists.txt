@@ -36,6 +36,7 @@ add_library(halograd_compiler_front OBJECT
   kernel_cache.cpp
   programs.cpp
   steps.cpp
+  triangles.cpp
   tuning.cpp
   ${root}/runtime/tuner/table.cpp
   ${root}/runtime/tuner/text_file.cpp)

@@ -124,7 +124,7 @@ class OpPlanner {
   Program program(Definition& definition, const std::string& role, const std::vector<int>& slots,
                   bool all_wanted) {
     const std::vector<std::vector<int>> groups = find_steps(definition, slots, all_wanted);
-    const AxisSet blocked = role == "check" ? 0 : split_into_blocks(definition, groups);
+    const Blocking blocking = role == "check" ? Blocking() : split_into_blocks(definition, groups);
     const OpDescriptor& op = definition.op;
     const bool takes_integers = op.integers != Integers::None &&
                                 definition.variant.integer_result != IntegerResult::Float32 &&
@@ -137,7 +137,7 @@ class OpPlanner {
 
     Program steps;
     for (const std::vector<int>& writes : groups) {
-      Step step{.writes = writes, .blocked = blocked};
+      Step step{.writes = writes, .blocked = blocking.axes, .triangle = blocking.triangle};
       const std::vector<NodeId> values = values_of(definition.variant, writes);
       for (const NodeId id : definition.graph.reachable(values)) {
         const Node node = definition.graph[id];

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "generators/triangles.h"
 #include "schedules/kernel_graph.h"
 
 namespace halograd::internal {
@@ -225,7 +226,7 @@ std::vector<std::vector<int>> find_steps(Definition& definition, const std::vect
   return StepFinder(definition).find(slots, all_wanted);
 }
 
-AxisSet split_into_blocks(Definition& definition, const std::vector<std::vector<int>>& steps) {
+Blocking split_into_blocks(Definition& definition, const std::vector<std::vector<int>>& steps) {
   Variant& variant = definition.variant;
   Graph& graph = definition.graph;
   std::vector<int> written;
@@ -238,7 +239,7 @@ AxisSet split_into_blocks(Definition& definition, const std::vector<std::vector<
                     is_subset(variant.slots[slot].axes(), other.axes());
            });
   };
-  if (std::none_of(written.begin(), written.end(), outgrows)) return 0;
+  if (std::none_of(written.begin(), written.end(), outgrows)) return {};
 
   AxisSet blocked = 0;
   for (int axis = 0; axis < static_cast<int>(variant.axes.size()); ++axis) {
@@ -250,6 +251,7 @@ AxisSet split_into_blocks(Definition& definition, const std::vector<std::vector<
       blocked |= axis_bit(axis);
     }
   }
+  const Triangle triangle = find_triangle(definition, written, blocked);
   for (const int slot : written) {
     variant.slots[slot].value = graph.substitute(variant.slots[slot].value, [&](NodeId id) {
       const Node node = graph[id];
@@ -261,7 +263,7 @@ AxisSet split_into_blocks(Definition& definition, const std::vector<std::vector<
       return graph.map(P::Add, {id, start});
     });
   }
-  return blocked;
+  return {blocked, triangle};
 }
 
 }  // namespace halograd::internal

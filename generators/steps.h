@@ -12,8 +12,13 @@ namespace halograd::internal {
 std::vector<std::vector<int>> find_steps(Definition& definition, const std::vector<int>& slots,
                                          bool all_wanted);
 
+struct Blocking {
+  AxisSet axes = 0;
+  Triangle triangle;
+};
+
 /// If a temporary outgrows all of the op's own tensors, as attention's scores do: the axes along
 /// which the steps can run block by block. Their coordinates then count from the block's start.
-AxisSet split_into_blocks(Definition& definition, const std::vector<std::vector<int>>& steps);
+Blocking split_into_blocks(Definition& definition, const std::vector<std::vector<int>>& steps);
 
 }  // namespace halograd::internal

@@ -19,15 +19,38 @@ constexpr int64_t kBlockElements = 65536;
 constexpr int64_t kFewestRows = 64;
 /// A device runs one block at a time, so that must keep all of it busy.
 constexpr int64_t kBlockElementsOnDevice = int64_t{1} << 25;
+/// Each width of a triangle's blocks needs a plan of its own.
+constexpr int64_t kMostWidths = 16;
 
 /// A dimension that is cut into blocks of `length`.
 struct Cut {
   DimRef dim;
   int64_t extent;
   int64_t length;
+  /// If these are a triangle's rows, the dimension of its columns.
+  int columns = kNone;
 
   [[nodiscard]] int64_t blocks() const { return (extent + length - 1) / length; }
+  /// A triangle's last rows go first and take all columns, so they begin every sum.
+  [[nodiscard]] int64_t start_of(int64_t turn) const {
+    return (columns == kNone ? turn : blocks() - 1 - turn) * length;
+  }
+  /// The columns that a triangle's rows need, or 0 for all.
+  [[nodiscard]] int64_t width_at(int64_t start) const {
+    if (columns == kNone || start == start_of(0)) return 0;
+    const int64_t step = (blocks() + kMostWidths - 1) / kMostWidths * length;
+    return (start / step + 1) * step;
+  }
 };
+
+void mark_triangle(std::vector<Cut>& cuts, const Geometry& geometry, const Triangle& triangle) {
+  for (Cut& cut : cuts) {
+    if (cut.dim.axis == triangle.row &&
+        (triangle.when == kNone || geometry.entry.evaluate(triangle.when).integer() != 0)) {
+      cut.columns = geometry.index_of({triangle.column, 0});
+    }
+  }
+}
 
 /// Outermost first. Outer dimensions are cut down to 1 before an inner one is cut at all.
 std::vector<Cut> choose_cuts(const Geometry& geometry, const Steps& steps) {
@@ -57,6 +80,7 @@ std::vector<Cut> choose_cuts(const Geometry& geometry, const Steps& steps) {
     if (blocks > 1) cuts.push_back({dims[dim], extent, (extent + blocks - 1) / blocks});
     elements = inner;
   }
+  mark_triangle(cuts, geometry, steps[0]->triangle);
   return cuts;
 }
 
@@ -109,21 +133,30 @@ class Blocks final : public Instruction {
     Address address;
     Sizes steps;
   };
-  /// All that a block's plan depends on: a bit for each cut along which the block is short, and the
-  /// axes along which sums have begun.
-  using Kind = std::pair<uint64_t, AxisSet>;
+  /// All that a block's plan depends on.
+  struct Kind {
+    uint64_t short_cuts = 0;  ///< A bit for each cut along which the block is short.
+    AxisSet begun = 0;        ///< The axes along which sums have begun.
+    int64_t width = 0;        ///< As in Cut::width_at.
+
+    bool operator<(const Kind& other) const {
+      return std::tie(short_cuts, begun, width) <
+             std::tie(other.short_cuts, other.begun, other.width);
+    }
+  };
 
   [[nodiscard]] Kind kind_of(std::span<const int64_t> starts) const {
     Kind kind;
     for (size_t index = 0; index < cuts_.size(); ++index) {
       const Cut& cut = cuts_[index];
-      if (starts[index] + cut.length > cut.extent) kind.first |= uint64_t{1} << index;
-      if (starts[index] > 0) kind.second |= axis_bit(cut.dim.axis) & summed_;
+      if (starts[index] + cut.length > cut.extent) kind.short_cuts |= uint64_t{1} << index;
+      if (starts[index] != cut.start_of(0)) kind.begun |= axis_bit(cut.dim.axis) & summed_;
+      kind.width = std::max(kind.width, cut.width_at(starts[index]));
     }
     return kind;
   }
 
-  /// Along a cut, every block is like the first, the second or the last.
+  /// Along a cut, every block is like the first, the second or the last, except in a triangle.
   void plan_each_kind(const Geometry& whole, const Steps& steps, std::vector<int64_t>& starts) {
     if (starts.size() == cuts_.size()) {
       const Kind kind = kind_of(starts);
@@ -133,8 +166,9 @@ class Blocks final : public Instruction {
       return;
     }
     const Cut& cut = cuts_[starts.size()];
-    for (const int64_t block : {int64_t{0}, int64_t{1}, cut.blocks() - 1}) {
-      starts.push_back(block * cut.length);
+    for (int64_t turn = 0; turn < cut.blocks(); ++turn) {
+      if (turn > 1 && cut.columns == kNone) turn = cut.blocks() - 1;
+      starts.push_back(cut.start_of(turn));
       plan_each_kind(whole, steps, starts);
       starts.pop_back();
     }
@@ -145,8 +179,11 @@ class Blocks final : public Instruction {
     const std::vector<Slot>& slots = block.call.variant->slots;
     for (size_t index = 0; index < cuts_.size(); ++index) {
       const Cut& cut = cuts_[index];
-      const bool is_short = (kind.first >> index & 1) != 0;
+      const bool is_short = (kind.short_cuts >> index & 1) != 0;
       block.narrow(block.index_of(cut.dim), 0, is_short ? cut.extent % cut.length : cut.length);
+      if (cut.columns != kNone && kind.width != 0) {
+        block.narrow(cut.columns, 0, std::min(kind.width, block.extents[cut.columns]));
+      }
     }
     for (int slot = 0; slot < std::ssize(slots); ++slot) block.views[slot].address = {slot};
     for (const Step* step : steps) {
@@ -154,7 +191,7 @@ class Blocks final : public Instruction {
       for (const int slot : step->writes) {
         if (slots[slot].role == Role::Temporary) {
           block.place_temporary(plan, slot, block.call.dtype_of(slots[slot], block.entry));
-        } else if (is_summed(slots[slot], kind.second)) {
+        } else if (is_summed(slots[slot], kind.begun)) {
           totals.emplace_back(slot, block.operand(slot));
           block.place_temporary(plan, slot, block.views[slot].dtype);
         }
@@ -170,7 +207,7 @@ class Blocks final : public Instruction {
     InlineVector<int64_t, 16> by_axis(axes_);
     for (size_t index = cuts_.size(); index-- > 0; number /= cuts_[index].blocks()) {
       const Cut& cut = cuts_[index];
-      starts[index] = number % cut.blocks() * cut.length;
+      starts[index] = cut.start_of(number % cut.blocks());
       if (cut.dim.index == 0) by_axis[cut.dim.axis] = starts[index];
     }
     InlineVector<char*, 64> buffers;

@@ -14,6 +14,8 @@ halograd_add_test(cpu_limits_tests SOURCES cpu_limits_test.cpp LIBRARIES halogra
 halograd_add_ops(namesakes SOURCES namesake_ops.cpp DTYPES f64 NO_PACK)
 halograd_add_test(namesake_tests
   SOURCES namesake_test.cpp no_device_test.cpp LIBRARIES namesakes halograd_test_patterns)
+halograd_add_ops(masked_ops SOURCES masked_ops.cpp DTYPES f64 NO_PACK)
+halograd_add_test(masked_tests SOURCES masked_test.cpp LIBRARIES masked_ops halograd_test_patterns)
 
 # These need a device and its pack, so `./dev gpu` builds and runs them.
 add_executable(device_tests EXCLUDE_FROM_ALL device_calls_test.cpp device_tensor_test.cpp)

@@ -55,10 +55,14 @@ Tensors with_gradients(const Tensor& out, const Tensors& inputs) {
 }
 
 TEST_CASE("attention in blocks is attention") {
-  const Problem problem = GENERATE(Problem{5, 2, 1, 100, 101, false},  // Cuts the batch,
-                                   Problem{2, 5, 1, 150, 150, true},   // the heads,
-                                   Problem{1, 2, 3, 170, 190, true},   // their groups,
-                                   Problem{2, 1, 2, 333, 515, true});  // and the queries.
+  const Problem problem =
+      GENERATE(Problem{5, 2, 1, 100, 101, false},  // Cuts the batch,
+               Problem{2, 5, 1, 150, 150, true},   // the heads,
+               Problem{1, 2, 3, 170, 190, true},   // their groups,
+               Problem{2, 1, 2, 333, 515, true},   // and the queries.
+               Problem{2, 1, 2, 333, 515, false},
+               Problem{1, 1, 2, 700, 300, true},     // Triangles that are cut off,
+               Problem{1, 1, 1, 1301, 1301, true});  // and that have more blocks than widths.
   const Tensors exact_inputs = problem.inputs(DType::F64);
   const Tensors exact = with_gradients(problem.plain(exact_inputs), exact_inputs);
   for (const auto& [dtype, allowed] :
@@ -71,6 +75,15 @@ TEST_CASE("attention in blocks is attention") {
       CHECK(difference(elements(got[i]), want, allowed * largest_finite(want)) == "");
     }
   }
+}
+
+TEST_CASE("causal attention leaves out the keys that a block of queries cannot see") {
+  constexpr int64_t kLength = 512;
+  const Problem problem{1, 1, 1, kLength, kLength, true};
+  const Tensors qkv = problem.inputs(DType::F64);
+  const Tensor before = problem.fused(qkv).narrow(2, 0, kLength / 2);
+  qkv[2].data<double>()[qkv[2].numel() - 1] = std::numeric_limits<double>::quiet_NaN();
+  CHECK(elements(problem.fused(qkv).narrow(2, 0, kLength / 2)) == elements(before));
 }
 
 TEST_CASE("attention's JVP in blocks is the transpose of its VJP") {

@@ -52,6 +52,14 @@ class Kernels(unittest.TestCase):
                 )
 
     @unittest.skipUnless(platform.machine() == "x86_64", "it reads x86 assembly")
+    def test_avx2_takes_four_terms_in_a_turn_of_the_tile(self):
+        folder = generate(
+            "matmul", "mm_forward_form0_f32", "x86-64-linux-avx-avx2-fma-f16c-sse41", "assembly"
+        )
+        stretches = re.split(r"\tj\w+\t", (folder / "mm_forward_form0_f32.s").read_text())
+        self.assertEqual(max(stretch.count("vfmadd") for stretch in stretches), 4 * 12)
+
+    @unittest.skipUnless(platform.machine() == "x86_64", "it reads x86 assembly")
     def test_prefetched_lines_stay_in_every_cache(self):
         lines = instructions("matmul", "mm_forward_form0_f32")
         hints = {hint for line in lines for hint in re.findall(r"\bprefetch\w+", line)}

@@ -77,7 +77,8 @@ TEST_CASE("descriptors have the fields of format 1") {
   CHECK_FIELDS(RuleCall, "*u*s", op, args);
   CHECK_FIELDS(Rule, "is", slot, value);
   CHECK_FIELDS(RuleValue, "uiiu*ii", kind, index, output, transposed, numbers, length);
-  CHECK_FIELDS(Step, "*i*i*siui", reads, writes, forms, sorts, blocked, pieces);
+  CHECK_FIELDS(Step, "*i*i*siuis", reads, writes, forms, sorts, blocked, pieces, triangle);
+  CHECK_FIELDS(Triangle, "iii", row, column, when);
   CHECK_FIELDS(Kernel, "*u*s*i*siu*iiu*s", pattern, loops, scalars, buffers, lead, in_place,
                entries, when, may_decline, twins);
   CHECK_FIELDS(Loop, "uu", axes, ordered);

@@ -211,6 +211,15 @@ struct Kernel {
   }
 };
 
+/// Terms whose position along the axis `column` is beyond that along `row` add nothing to a result.
+struct Triangle {
+  int row = kNone;
+  int column = kNone;
+  NodeId when = kNone;  ///< Always, if kNone.
+
+  auto fields() { return std::tie(row, column, when); }
+};
+
 /// Computes some slots. The planner picks the form that fits the tensors' strides.
 struct Step {
   std::vector<int> reads;
@@ -221,8 +230,9 @@ struct Step {
   AxisSet blocked = 0;
   /// An axis along which all forms may run in pieces, so that their copies stay in cache.
   int pieces = kNone;
+  Triangle triangle;  ///< Of a blocked program.
 
-  auto fields() { return std::tie(reads, writes, forms, sorts, blocked, pieces); }
+  auto fields() { return std::tie(reads, writes, forms, sorts, blocked, pieces, triangle); }
 };
 using Program = std::vector<Step>;
 
