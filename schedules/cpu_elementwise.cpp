@@ -19,6 +19,8 @@ std::vector<Func> read_into_registers(Lowering& lowering, AxisSet loops) {
   for (const NodeId id : lowering.kernel().nodes_of_kind(NodeKind::Load)) {
     if (lowering.graph()[id].axes != loops) continue;
     Point point = Lowering::point(loops);
+    point.guard = Lowering::var(0) < lowering.extent(0);
+    point.guarded = axis_bit(0);
     Func loaded("loaded");
     loaded(Lowering::vars(loops)) = lowering.value(id, point);
     lowering.provide({id}, loaded);
@@ -40,11 +42,11 @@ void schedule_elementwise(Lowering& lowering) {
   if (is_one_pass && kernel.kernel.in_place && groups[0].size() > 1) {
     const std::vector<Func> registers = read_into_registers(lowering, loops);
     const Func output = lowering.define_output(groups[0]);
-    // With the tail split off, the registers of all other turns have a fixed width.
     vectorize_and_spread(lowering, output, loops, lanes, true);
     for (Func loaded : registers) {
       loaded.compute_at(output, vector_loop())
-          .vectorize(Lowering::var(0), lanes, Halide::TailStrategy::GuardWithIf);
+          .bound_extent(Lowering::var(0), lanes)
+          .vectorize(Lowering::var(0));
     }
   } else if (is_one_pass && slides(kernel)) {
     vectorize_and_spread(lowering, lowering.define_output(groups[0]), loops, lanes, true);
