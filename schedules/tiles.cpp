@@ -41,7 +41,8 @@ Func multiply_tile(const Lowering& lowering, TileShape shape, const std::vector<
   const int lanes = lowering.knobs().lanes;
   const bool halves = terms.is_half.defined() && shape.width > lanes;
   const Expr whole = halves ? !terms.is_half : Halide::cast<bool>(1);
-  const int unroll = lowering.knobs().depth_unroll;
+  // Unrolled, a narrow tile's loads are hoisted until its sums spill.
+  const int unroll = lowering.kernel().narrow ? 1 : lowering.knobs().depth_unroll;
   add_terms(shape.width, whole, 0, terms.count / unroll, terms.most / unroll, unroll);
   if (unroll > 1) {
     add_terms(shape.width, whole, terms.count / unroll * unroll, terms.count % unroll, unroll - 1,
