@@ -101,6 +101,15 @@ class KernelGenerator : public Halide::Internal::AbstractGenerator {
   Halide::Pipeline pipeline_;
 };
 
+/// Halide refuses a name that starts with an underscore, or has two in a row.
+std::string generator_name(const KernelJob& job) {
+  std::string name;
+  for (const char letter : job.name) {
+    if (letter != '_' || !(name.empty() || name.ends_with('_'))) name += letter;
+  }
+  return name;
+}
+
 class KernelGenerators : public Halide::Internal::GeneratorFactoryProvider {
  public:
   explicit KernelGenerators(const std::vector<KernelJob>& jobs) : jobs_(jobs) {}
@@ -108,14 +117,14 @@ class KernelGenerators : public Halide::Internal::GeneratorFactoryProvider {
   [[nodiscard]] std::vector<std::string> enumerate() const override {
     std::vector<std::string> names;
     names.reserve(jobs_.size());
-    for (const KernelJob& job : jobs_) names.push_back(job.name);
+    for (const KernelJob& job : jobs_) names.push_back(generator_name(job));
     return names;
   }
 
   [[nodiscard]] Halide::Internal::AbstractGeneratorPtr create(
       const std::string& name, const Halide::GeneratorContext& context) const override {
     for (const KernelJob& job : jobs_) {
-      if (job.name != name) continue;
+      if (generator_name(job) != name) continue;
       const Knobs knobs = default_knobs(machine_of(context.target().to_string()), job.arithmetic);
       return std::make_unique<KernelGenerator>(job, knobs, context, false);
     }

@@ -29,6 +29,10 @@ class Kernels(unittest.TestCase):
         self.assertTrue((folder / "relu_vjp_f32.o").read_bytes().startswith(b"\x7fELF"))
         self.assertIn("<html", (folder / "relu_vjp_f32.stmt.html").read_text())
 
+    def test_a_generators_name_has_no_underscores_that_halide_refuses(self):
+        folder = generate("optimizers", "fused_sgd_forward_f32", "host", "c_header")
+        self.assertTrue((folder / "fused_sgd_forward_f32.h").exists())
+
     @unittest.skipUnless(platform.machine() == "x86_64", "it reads x86 assembly")
     def test_register_tiles_are_packed_fmas_without_spills(self):
         """Halide calls FMA once a lane, and only a heuristic of LLVM's packs the calls again."""
