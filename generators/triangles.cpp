@@ -135,9 +135,7 @@ Triangle find_triangle(const Definition& definition, const std::vector<int>& wri
   for (const int slot : written) {
     for (const NodeId id : definition.graph.reachable({definition.variant.slots[slot].value})) {
       const Triangle mask = as_mask(definition, definition.graph[id]);
-      if (mask.row == kNone || !contains(blocked, mask.row) || contains(blocked, mask.column)) {
-        continue;
-      }
+      if (mask.row == kNone || mask.row == mask.column || !contains(blocked, mask.row)) continue;
       Proof proof(definition, mask);
       if (std::ranges::all_of(written, [&](int each) { return proof.holds_for(each); }))
         return mask;

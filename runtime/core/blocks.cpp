@@ -44,6 +44,9 @@ struct Cut {
 };
 
 void mark_triangle(std::vector<Cut>& cuts, const Geometry& geometry, const Triangle& triangle) {
+  if (std::ranges::any_of(cuts, [&](const Cut& cut) { return cut.dim.axis == triangle.column; })) {
+    return;
+  }
   for (Cut& cut : cuts) {
     if (cut.dim.axis == triangle.row &&
         (triangle.when == kNone || geometry.entry.evaluate(triangle.when).integer() != 0)) {
