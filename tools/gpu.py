@@ -103,8 +103,15 @@ def _api_tests(device: gpu_devices.Device) -> Tally:
 def _opencl(scope: Scope) -> Tally:
     if why := gpu_devices.why_no_opencl():
         return skip(why)
-    device = gpu_devices.opencl_for_checks(is_optimized=scope.is_full)
-    return gpu_devices.check(device, scope.ops("opencl"), scope.effort())
+    ops = scope.ops("opencl")
+    # Unoptimized tiles lose more time running than they save compiling.
+    optimized = [op for op in ops if scope.is_full or "contraction" in " ".join(op.patterns())]
+    others = [op for op in ops if op not in optimized]
+    total = Tally()
+    for chosen in (optimized, others):
+        device = gpu_devices.opencl_for_checks(is_optimized=chosen is optimized)
+        total += gpu_devices.check(device, chosen, scope.effort())
+    return total
 
 
 def _api(_: Scope) -> Tally:

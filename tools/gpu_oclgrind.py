@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 
 from tools import gpu_devices
-from tools.gpu_packs import COMMAND, PACKS, Op
+from tools.gpu_packs import Op
 from tools.gpu_tally import Tally, fail, read_counts
-from tools.process import capture, run_quietly
+from tools.process import capture
 from tools.project import ROOT
 
 _OPTIONS = ("--data-races", "--max-errors", "4", "--num-threads", "1")
@@ -21,12 +21,7 @@ _PLANTED = ROOT / "tests" / "gpu" / "planted"
 
 def run(ops: list[Op], takes_all: bool) -> Tally:
     if not takes_all:
-        known = {
-            source.with_suffix(".txt").read_text().partition("\n")[0]
-            for pack in PACKS
-            for source in pack.sources("opencl")
-        }
-        chosen = cover({op.name: _patterns_of(op, known) for op in ops})
+        chosen = cover({op.name: op.patterns() for op in ops})
         print("; ".join(f"{pattern}: {name}" for pattern, name in chosen.items()), flush=True)
         ops = [op for op in ops if op.name in chosen.values()]
     return finds_planted_faults() + gpu_devices.check(_DEVICE, ops, _EACH_KERNEL, judge)
@@ -39,13 +34,6 @@ def cover(kernels_by_op: Mapping[str, list[str]]) -> dict[str, str]:
         for pattern in kernels_by_op[name]:
             chosen.setdefault(pattern, name)
     return chosen
-
-
-def _patterns_of(op: Op, known: set[str]) -> list[str]:
-    command = [str(COMMAND), "explain", op.name, "--device", "opencl", *op.pack.options()]
-    explanation = run_quietly(command, f"cannot explain {op.name}")
-    found = re.findall(r": ([a-z ]+)(?:, innermost .*)?$", explanation, re.MULTILINE)
-    return [pattern for pattern in found if pattern in known]
 
 
 def reports_in(output: str) -> list[str]:

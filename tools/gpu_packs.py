@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +44,23 @@ PACKS = (
 class Op:
     name: str
     pack: Pack
+
+    def patterns(self) -> list[str]:
+        """Of each of its OpenCL kernels."""
+        known = _known_patterns()
+        command = [str(COMMAND), "explain", self.name, "--device", "opencl", *self.pack.options()]
+        explanation = run_quietly(command, f"cannot explain {self.name}")
+        found = re.findall(r": ([a-z ]+)(?:, innermost .*)?$", explanation, re.MULTILINE)
+        return [pattern for pattern in found if pattern in known]
+
+
+@functools.cache
+def _known_patterns() -> set[str]:
+    return {
+        source.with_suffix(".txt").read_text().partition("\n")[0]
+        for pack in PACKS
+        for source in pack.sources("opencl")
+    }
 
 
 def targets(device: str) -> list[str]:

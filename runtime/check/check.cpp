@@ -150,6 +150,12 @@ bool runs_on(const Check& check, Device device) {
   return check.place == Place::Anywhere || (check.place == Place::Cpu) == (device == Device());
 }
 
+/// A route's samples are by far the dearest, and "forms" takes each route too.
+bool is_covered_by_forms(const Check& check) {
+  return checks_a_device() && check.style.extents == Extents::Route &&
+         check.style.values != Values::NonFinite;
+}
+
 bool runs_in(const Check& check, const LoadedOp& op, DType dtype) {
   switch (check.dtypes) {
     case Dtypes::All:
@@ -181,6 +187,7 @@ class Runner {
     if (variants.empty()) return;
     for (const Check& check : checks) {
       if (!runs_on(check, options_.device) || !is_chosen(options_.checks, check.name)) continue;
+      if (options_.small && options_.checks.empty() && is_covered_by_forms(check)) continue;
       // Atomic adds come in any order.
       if (check.holds == is_same_each_time && has_step(op_, scatters)) continue;
       const Draws draws = draws_for(check, variants);
