@@ -25,11 +25,11 @@ Words run(const std::string& body, uint32_t threads = 1, const std::string& befo
   constexpr uint64_t kAddress = uint64_t{1} << 56U;
   Words words(threads);
   const auto address = std::bit_cast<std::array<uint8_t, 8>>(kAddress);
-  ptx::launch(ptx::decode(ptx::parse(text), "test"), {{1, 1, 1}, {threads, 1, 1}, 4 * threads},
-              {address.begin(), address.end()}, [&](uint64_t /*address*/) {
-                return ptx::Region{kAddress,
-                                   {reinterpret_cast<uint8_t*>(words.data()), 8 * threads}};
-              });
+  ptx::launch(
+      ptx::decode(ptx::parse(text), "test"), {{1, 1, 1}, {threads, 1, 1}, 4 * threads},
+      {address.begin(), address.end()}, [&](uint64_t /*address*/) {
+        return ptx::Region{kAddress, {reinterpret_cast<uint8_t*>(words.data()), 8 * threads}};
+      });
   return words;
 }
 
@@ -46,6 +46,17 @@ void expect(const std::vector<std::pair<std::string, uint64_t>>& cases) {
     INFO(instruction);
     CHECK(run(instruction + ";" + widening)[0] == bits);
   }
+}
+
+TEST_CASE("a carry or a borrow goes on to the next word") {
+  const auto pair_of = [](const std::string& words) {
+    return run(words + "mov.b64 %x, {%r1, %r2};")[0];
+  };
+  CHECK(pair_of("add.cc.u32 %r1, -1, 3; addc.u32 %r2, 1, 1;") == 0x300000002);
+  CHECK(pair_of("add.cc.u32 %r1, 1, 3; addc.u32 %r2, 1, 1;") == 0x200000004);
+  CHECK(pair_of("sub.cc.u32 %r1, 0, 1; subc.u32 %r2, 5, 1;") == 0x3FFFFFFFF);
+  CHECK(pair_of("mad.lo.cc.u32 %r1, -1, -1, -1; madc.hi.u32 %r2, -1, -1, 0;") ==
+        0xFFFFFFFF00000000);
 }
 
 TEST_CASE("integers wrap around, and shifts are clamped") {

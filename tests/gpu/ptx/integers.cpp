@@ -122,6 +122,36 @@ Handler arithmetic(const std::string& name) {
   return find(kHandlers, name);
 }
 
+/// A link in a chain of 32-bit words, such as `madc.hi.cc`. Below zero, a difference sets the
+/// carry.
+enum class Link : uint8_t { Add, Subtract, LowProduct, HighProduct };
+
+template <Link kLink, bool kTakesCarry, bool kSetsCarry>
+void chain(const Instruction& instruction, Thread& thread) {
+  const Integers<uint32_t> in{instruction, thread};
+  const uint64_t carry = kTakesCarry && thread.carry ? 1 : 0;
+  uint64_t result = in.add() + carry;
+  if (kLink == Link::Subtract) result = in.sub() - carry;
+  if (kLink == Link::LowProduct) result = static_cast<uint32_t>(in.mul()) + in.word(3) + carry;
+  if (kLink == Link::HighProduct) result = in.mul_high() + in.word(3) + carry;
+  if (kSetsCarry) thread.carry = result > UINT32_MAX;
+  write<uint64_t>(instruction, thread, result);
+}
+
+Handler chained(const std::string& name) {
+  Handlers handlers;
+  const auto add = [&]<Link kLink>(const std::string& stem, const std::string& half) {
+    handlers[stem + half + ".cc"] = chain<kLink, false, true>;
+    handlers[stem + "c" + half] = chain<kLink, true, false>;
+    handlers[stem + "c" + half + ".cc"] = chain<kLink, true, true>;
+  };
+  add.operator()<Link::Add>("add", "");
+  add.operator()<Link::Subtract>("sub", "");
+  add.operator()<Link::LowProduct>("mad", ".lo");
+  add.operator()<Link::HighProduct>("mad", ".hi");
+  return find(handlers, name);
+}
+
 /// Those for which the type makes no difference.
 Handler untyped(const std::string& name) {
   using T = uint64_t;
@@ -164,6 +194,7 @@ Handler integer_handler(Opcode& opcode) {
   Handler found = untyped(name);
   if (found == nullptr)
     found = for_integer(opcode.types[0], [&]<class T>(T) { return arithmetic<T>(name); });
+  if (found == nullptr && opcode.types[0] == "u32") found = chained(name);
   if (found != nullptr) opcode.modifiers.clear();
   return found;
 }

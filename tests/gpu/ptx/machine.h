@@ -63,6 +63,7 @@ struct Thread {
   std::span<uint8_t> parameters;
   std::span<uint8_t> constants;
   const GlobalMemory* global = nullptr;
+  bool carry = false;
   std::array<Region, 2> recent;  ///< Spares most searches for an allocation.
 };
 
