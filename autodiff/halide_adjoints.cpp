@@ -136,6 +136,9 @@ Func halide_adjoint(const Func& result, const Func& cotangent, const std::vector
     gradient(args) = make_zero(source.type());
     return gradient;
   }
+  // An adjoint names its shared terms, and Halide would lose the names inside its indices.
+  Guard unnamed({});
+  for (Function& function : functions_of(result)) function.mutate(&unnamed);
   Halide::Region whole;
   Halide::Region to_last;
   for (const Expr& extent : extents) {

@@ -12,7 +12,11 @@ Halide::Func warp(const PlainOperands& in) {
     return image(clamp(column, 0, in.extent(0, 0) - 1), clamp(row, 0, in.extent(0, 1) - 1), c, n);
   };
   const Halide::Expr u = grid(0, x, y, n), v = grid(1, x, y, n);
-  const Halide::Expr left = Halide::cast<int>(floor(u)), top = Halide::cast<int>(floor(v));
+  // A NaN or an infinity has no integer, and each device would make up its own.
+  const auto cell = [&](const Halide::Expr& at, int dim) {
+    return Halide::cast<int>(select(at > -1, min(floor(at), in.extent(0, dim)), -1));
+  };
+  const Halide::Expr left = cell(u, 0), top = cell(v, 1);
   const Halide::Expr across = u - floor(u), down = v - floor(v);
 
   Halide::Func out;
