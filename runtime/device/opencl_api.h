@@ -70,10 +70,8 @@ Result clFlush(Handle queue);
 Result clFinish(Handle queue);
 
 Result clReleaseEvent(Handle event);
-Result clReleaseKernel(Handle kernel);
 Result clReleaseProgram(Handle program);
 Result clReleaseMemObject(Handle buffer);
-Result clReleaseCommandQueue(Handle queue);
 Result clReleaseContext(Handle context);
 }
 

@@ -81,10 +81,8 @@ struct OpenClDriver : DriverLibrary {
   HG_DRIVER_FUNCTION(opencl, clFlush);
   HG_DRIVER_FUNCTION(opencl, clFinish);
   HG_DRIVER_FUNCTION(opencl, clReleaseEvent);
-  HG_DRIVER_FUNCTION(opencl, clReleaseKernel);
   HG_DRIVER_FUNCTION(opencl, clReleaseProgram);
   HG_DRIVER_FUNCTION(opencl, clReleaseMemObject);
-  HG_DRIVER_FUNCTION(opencl, clReleaseCommandQueue);
   HG_DRIVER_FUNCTION(opencl, clReleaseContext);
 };
 
@@ -119,17 +117,11 @@ class OpenClBackend final : public Backend {
 
   void finish() noexcept { driver_.clFinish(queue_); }
 
-  /// Programs are left to the system: LLVM 14 can corrupt the heap when Oclgrind frees one.
-  void close() noexcept {
+  /// All is left to the system. At exit the driver's thread-local state is gone, and a call of
+  /// Oclgrind's then corrupts the heap.
+  void abandon() noexcept {
     const std::lock_guard lock(mutex_);
-    finish();
-    for (const auto& [address, buffer] : buffers_) driver_.clReleaseMemObject(buffer.handle);
-    for (const auto& [source, program] : programs_) {
-      for (const auto& [name, kernel] : program.kernels) driver_.clReleaseKernel(kernel.handle);
-    }
     buffers_.clear();
-    driver_.clReleaseCommandQueue(queue_);
-    driver_.clReleaseContext(context_);
   }
 
   [[nodiscard]] std::string description() const override {
@@ -331,7 +323,12 @@ class OpenClDevices {
     const std::lock_guard lock(mutex_);
     if (closed_) return;
     closed_ = closes;
-    for (auto& [index, backend] : backends_) closes ? backend.close() : backend.finish();
+    thread_local bool has_waited = false;
+    for (auto& [index, backend] : backends_) {
+      if (!has_waited) backend.finish();
+      if (closes) backend.abandon();
+    }
+    has_waited = true;
   }
 
  private:
