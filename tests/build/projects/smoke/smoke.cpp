@@ -62,10 +62,13 @@ void check_contractions_and_windows() {
 /// The low bit of (1 + 2^-12)^2 survives only if the product is not rounded before the sum.
 bool uses_fma() {
   const float a = 1 + 0x1p-12F;
+  // Wide enough for a tile. A single sum would take its terms in lanes of their own.
+  constexpr int kSide = 64;
   const hg::Tensor product =
-      hg::addmm(hg::Tensor::zeros({1}), hg::Tensor::from<float>({-1, a}, {1, 2}),
-                hg::Tensor::from<float>({1, a}, {2, 1}));
-  return product.item() != 0x1p-11;
+      hg::addmm(hg::Tensor::zeros({kSide}),
+                hg::Tensor::from<float>({-1, a}, {1, 2}).expand({kSide, 2}).clone(),
+                hg::Tensor::from<float>({1, a}, {2, 1}).expand({2, kSide}).clone());
+  return product.to_vector<float>()[0] != 0x1p-11;
 }
 
 }  // namespace
