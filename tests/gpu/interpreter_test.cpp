@@ -25,11 +25,11 @@ Words run(const std::string& body, uint32_t threads = 1, const std::string& befo
   constexpr uint64_t kAddress = uint64_t{1} << 56U;
   Words words(threads);
   const auto address = std::bit_cast<std::array<uint8_t, 8>>(kAddress);
-  ptx::launch(
-      ptx::decode(ptx::parse(text), "test"), {{1, 1, 1}, {threads, 1, 1}, 4 * threads},
-      {address.begin(), address.end()}, [&](uint64_t /*address*/) {
-        return ptx::Region{kAddress, {reinterpret_cast<uint8_t*>(words.data()), 8 * threads}};
-      });
+  ptx::launch(ptx::decode(ptx::parse(text), "test"), {{1, 1, 1}, {threads, 1, 1}, 4 * threads},
+              {address.begin(), address.end()}, [&](uint64_t /*address*/) {
+                return ptx::Region{kAddress,
+                                   {reinterpret_cast<uint8_t*>(words.data()), 8 * threads}};
+              });
   return words;
 }
 
@@ -129,7 +129,7 @@ TEST_CASE("conversions round and saturate") {
 
 TEST_CASE("what is unknown or approximate is refused") {
   CHECK_THROWS_WITH(run("vote.sync.all.pred %p, %p, -1;"), ContainsSubstring("unknown"));
-  CHECK_THROWS_WITH(run("add.cc.u32 %r1, 1, 2;"), ContainsSubstring("unknown"));
+  CHECK_THROWS_WITH(run("add.sat.s32 %r1, 1, 2;"), ContainsSubstring("unknown"));
   CHECK_THROWS_WITH(run("mov.u32 %r1, %clock;"), ContainsSubstring("%clock is not declared"));
   CHECK_THROWS_WITH(run("rcp.approx.f32 %r1, %r0;"), ContainsSubstring("approximate"));
   CHECK_THROWS_WITH(run("div.full.f32 %r1, %r0, %r0;"), ContainsSubstring("approximate"));

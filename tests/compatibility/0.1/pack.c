@@ -110,7 +110,7 @@ static const struct File {
   uint64_t checksum;
   const Kernel* kernels;
   const char* const* loop_nests;
-} kFile[3] = {{kDescriptors, sizeof kDescriptors - 1, 6874757304345897830U, kKernels, kLoopNests}};
+} kFile[3] = {{kDescriptors, sizeof kDescriptors - 1, 15045116931296354180U, kKernels, kLoopNests}};
 static const struct File* const kFiles[] = {kFile};
 
 const struct Index {
