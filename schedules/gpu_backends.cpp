@@ -7,7 +7,6 @@ namespace halograd::internal::gpu {
 namespace {
 
 using namespace Halide::Internal;  // NOLINT(google-build-using-namespace): it is all IR here.
-using Halide::MemoryType;
 
 Expr renamed(const Call& call, const std::string& name) {
   return Call::make(call.type, name, call.args, Call::PureExtern);

@@ -68,6 +68,7 @@ class SplitLanes : public IRMutator {
       if (store->param.defined() && Arguments::is_quad(values[0].type(), indices))
         return arguments_.store(store->param, indices, values);
       std::vector<Stmt> each;
+      each.reserve(values.size());
       for (size_t lane = 0; lane < values.size(); ++lane) {
         each.push_back(
             store->param.defined()
