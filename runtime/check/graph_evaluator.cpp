@@ -120,16 +120,20 @@ GraphEvaluator::Field GraphEvaluator::load(const Node& node) const {
     return Field(size(node.axes), Cell{slot.parameter == kNone ? 0 : slot.fill});
   }
   const Array& array = *arrays_.at(node.index);
+  // A kernel in f32 reads any f64 tensor rounded, such as the tangent of a promoted input.
+  const DType wide = compute_dtype(call_.dtype);
+  const bool narrowed = array.dtype == DType::F64 && wide == DType::F32;
   const bool converted = array.dtype != call_.dtype && call_.rounds_first(slot);
+  const DType read_as = converted ? call_.dtype : wide;
   const Sizes from = array_offsets(slot, array);
   const Sizes to = field_offsets(slot, node.axes);
   Field values(size(node.axes));
   for (size_t at = 0; at < to.size(); ++at) {
     Cell& cell = values[to[at]] = array.cells[from[at]];
-    if (!converted) continue;
-    if (cell.error > 0) cell.error += epsilon(call_.dtype) * std::abs(cell.value);
+    if (!converted && !narrowed) continue;
+    if (cell.error > 0) cell.error += epsilon(read_as) * std::abs(cell.value);
     // As in ATen, f64 reaches 16 bits through f32.
-    cell.value = round_to(call_.dtype, round_to(compute_dtype(call_.dtype), cell.value));
+    cell.value = round_to(read_as, round_to(wide, cell.value));
   }
   return values;
 }

@@ -1,5 +1,5 @@
 halograd_add_test(library_checks_test
-  SOURCES command_test.cpp library_test.cpp sample_test.cpp
+  SOURCES command_test.cpp library_test.cpp reference_test.cpp sample_test.cpp
   LIBRARIES halograd_commands halograd_internal)
 
 # It takes minutes, so it must not start last.
