@@ -2,7 +2,7 @@ import os
 import shutil
 import unittest
 
-from support import BUILD, PREFIX, PROJECTS, ROOT, build_and_test, fresh, run
+from support import BUILD, CMAKE, PREFIX, PROJECTS, ROOT, build_and_test, configure, fresh, run
 
 
 class Package(unittest.TestCase):
@@ -11,6 +11,15 @@ class Package(unittest.TestCase):
         output = build_and_test(copy, "custom op")
         self.assertRegex(output, r"[1-9]\d* passed, 0 failed")
         self.assertEqual(output.count("gradient: 0.168 -0.024"), 2)
+
+    def test_devices_gives_a_pack_for_each_and_links_their_kernels_in(self):
+        build = configure(PROJECTS / "on_devices", "on_devices")
+        run(CMAKE, "--build", build, "--parallel", os.cpu_count())
+        symbols = run("nm", build / "program")
+        for device in ("cuda", "opencl"):
+            self.assertTrue((build / f"my_ops.{device}.hgpack").is_file(), device)
+            self.assertIn(f"hg_linked_my_ops_{device}", symbols)
+        self.assertIn("gradient: 0.168 -0.024", run(build / "program"))
 
     def test_the_runtime_links_shared_and_static_without_halide(self):
         output = build_and_test(
