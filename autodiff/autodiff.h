@@ -2,11 +2,22 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "ops/dsl/definition.h"
 
 namespace halograd::internal {
+
+using Replacements = std::map<NodeId, NodeId>;
+
+NodeId replace_known(Graph& graph, NodeId root, const Replacements& known);
+NodeId without_identities(Graph& graph, NodeId root);
+
+/// Thrown for a primitive that has no derivative.
+struct MissingRule : DefinitionError {
+  using DefinitionError::DefinitionError;
+};
 
 /// The tangent of each of `values`, given the tangents of some loads. Others count as constant.
 std::vector<NodeId> linearize(Definition& definition, const std::vector<NodeId>& values,
@@ -39,7 +50,29 @@ NodeId skip_absent_tangents(Definition& definition, NodeId tangent, size_t input
 /// Moves invariant factors out of sums and orders the others, so that equal sums become one node.
 NodeId tidy(Graph& graph, NodeId root);
 
-/// Fills in pullbacks, and adds the Gradient and OutputTangent slots with their values.
+/// The nodes under `roots` that are sources or have one under them.
+std::set<NodeId> depending_on(const Graph& graph, const std::vector<NodeId>& roots,
+                              const std::function<bool(NodeId)>& is_source);
+
+/// The same linear expressions, in whose transposes the arm that a select does not take adds nothing.
+std::vector<NodeId> guard_linear_arms(Graph& graph, const std::vector<NodeId>& roots,
+                                      const std::set<NodeId>& linear);
+/// Likewise for any graph that is differentiated node by node, to any order.
+NodeId guard_arms(Graph& graph, NodeId root);
+
+/// Gives the slot its Slot::restated, from `value` as it was before `saved` went in and before it
+/// was tidied.
+void restate(Definition& definition, int slot, NodeId value, const Replacements& saved,
+             bool tidies);
+std::string rule_op_name(const Definition& definition, NodeId value);
+/// The op that gives `value` from the arguments of `definition`, which has no derivatives yet.
+Definition rule_op(Definition definition, NodeId value);
+
+/// For a tangent of plain Halide.
+bool halide_can_differentiate(const Definition& definition, const Node& tangent);
+
+void expand_pullbacks(Definition& definition);
+/// Adds the Gradient and OutputTangent slots with their values. No pullback may be left.
 void differentiate(Definition& definition);
 
 }  // namespace halograd::internal

@@ -12,53 +12,12 @@ std::vector<int> differentiable(const Variant& variant, Role role) {
   return slots;
 }
 
-NodeId replace_known(Graph& graph, NodeId root, const std::map<NodeId, NodeId>& known) {
-  return graph.substitute(root, [&](NodeId id) {
-    const auto found = known.find(id);
-    return found == known.end() ? kNone : found->second;
-  });
-}
-
-NodeId expand_pullback(Definition& definition, const Node& pullback) {
-  Graph& graph = definition.graph;
-  const NodeId y = pullback.args[0];
-  const NodeId cotangent = pullback.args[1];
-  const NodeId x = pullback.args[2];
-  const NodeId dx = graph.intern({.kind = NodeKind::Tangent, .axes = pullback.axes, .args = {x}});
-  const NodeId dy = linearize(definition, {y}, {{x, dx}})[0];
-  const NodeId gradient =
-      transpose(definition, {{dy, cotangent, graph[y].axes | graph[cotangent].axes}}, {dx})[0];
-  return tidy(graph, replace_known(graph, gradient, definition.known));
-}
-
-void expand_pullbacks(Definition& definition) {
-  Graph& graph = definition.graph;
-  std::map<NodeId, NodeId> expanded;
-  const auto expand = [&](NodeId root) {
-    return graph.substitute(root, [&](NodeId id) {
-      if (graph[id].kind != NodeKind::Pullback) return kNone;
-      if (!expanded.contains(id)) expanded[id] = expand_pullback(definition, graph[id]);
-      return expanded[id];
-    });
-  };
-  for (Slot& slot : definition.variant.slots) {
-    if (slot.value == kNone) continue;
-    slot.value = expand(slot.value);
-    const bool reads_unknown = graph.any_of(slot.value, [&](const Node& node) {
-      return node.kind == NodeKind::Load &&
-             definition.variant.slots[node.index].role == Role::Temporary;
-    });
-    if (reads_unknown) throw DefinitionError("'" + slot.name + "' needs the value of unknown()");
-  }
-  for (auto& [input, gradient] : definition.explicit_gradients) gradient = expand(gradient);
-}
-
 /// Backward reads an output that it needs, rather than computing it again.
-std::map<NodeId, NodeId> reusable_outputs(Definition& definition) {
-  std::map<NodeId, NodeId> outputs;
+Replacements reusable_outputs(Definition& definition) {
+  Replacements outputs;
   for (const int output : definition.variant.slots_of(Role::Output)) {
     const Slot slot = definition.variant.slots[output];
-    const Node node = definition.graph[slot.value];
+    const Node node = definition.graph[without_identities(definition.graph, slot.value)];
     const bool computed = !node.uniform && node.kind != NodeKind::Load;
     // A constant output that hides a dependence on an input would cut off the second derivative.
     const bool hides_derivative =
@@ -89,63 +48,180 @@ bool is_composite(const Variant& variant) {
   return stated != 0;
 }
 
+/// Whether registered ops can compute each output, and their derivatives would be the op's.
+bool can_use_composite_derivatives(const Definition& definition) {
+  const Variant& variant = definition.variant;
+  return definition.explicit_gradients.empty() &&
+         std::ranges::none_of(variant.slots_of(Role::Output), [&](int output) {
+           return definition.graph.any_of(variant.slots[output].value, has_no_registered_op);
+         });
+}
+
+class Differentiator {
+ public:
+  explicit Differentiator(Definition& definition)
+      : definition_(definition),
+        variant_(definition.variant),
+        graph_(definition.graph),
+        inputs_(differentiable(variant_, Role::Input)),
+        outputs_(differentiable(variant_, Role::Output)) {}
+
+  void run() {
+    const bool has_no_graph = is_composite(variant_);
+    if (inputs_.empty() || outputs_.empty()) return;
+    for (const int input : inputs_) {
+      definition_.derived_slot(Role::Tangent, input);
+      definition_.derived_slot(Role::Gradient, input);
+    }
+    for (const int output : outputs_) {
+      definition_.derived_slot(Role::Cotangent, output);
+      definition_.derived_slot(Role::OutputTangent, output);
+    }
+    OpDescriptor& op = definition_.op;
+    if (has_no_graph ||
+        (definition_.composite_derivatives && can_use_composite_derivatives(definition_))) {
+      op.vjp = op.jvp = Source::Composite;
+      for (const int output : has_no_graph ? std::vector<int>() : outputs_)
+        restate(definition_, output, variant_.slots[output].value, {}, false);
+      for (const auto& [input, gradient] : definition_.explicit_gradients)
+        set_gradient(input, gradient, false);
+      return;
+    }
+    op.vjp = op.jvp = Source::Derived;
+    saved_ = reusable_outputs(definition_);
+    add_jvp();
+    add_vjp();
+  }
+
+ private:
+  [[nodiscard]] bool has_composite_gradient(int input) const {
+    return std::ranges::count(variant_.rules, variant_.derived(Role::Gradient, input),
+                              &Rule::slot) != 0;
+  }
+  [[nodiscard]] bool is_stated(int input) const {
+    return definition_.explicit_gradients.contains(input) || has_composite_gradient(input);
+  }
+
+  NodeId derived_load(Role role, int origin) {
+    return definition_.load(variant_.derived(role, origin));
+  }
+
+  std::vector<NodeId> tangents_along(const std::vector<int>& inputs) {
+    Replacements tangents;
+    for (const int input : inputs)
+      tangents[definition_.load(input)] = derived_load(Role::Tangent, input);
+    std::vector<NodeId> values;
+    values.reserve(outputs_.size());
+    for (const int output : outputs_) values.push_back(variant_.slots[output].value);
+    return linearize(definition_, values, tangents);
+  }
+
+  /// An op whose gradient is stated builds even if none can be derived.
+  bool can_derive(int input) {
+    if (!is_stated(input)) return true;
+    try {
+      return std::ranges::all_of(graph_.reachable(tangents_along({input})), [&](NodeId id) {
+        const Node node = graph_[id];
+        return node.kind != NodeKind::Plain || node.element == 0 ||
+               halide_can_differentiate(definition_, node);
+      });
+    } catch (const MissingRule&) {
+      return false;
+    }
+  }
+
+  void add_jvp() {
+    for (const int input : inputs_) {
+      if (!can_derive(input)) underivable_.insert(input);
+    }
+    if (!underivable_.empty()) {
+      definition_.op.jvp = Source::None;
+      return;
+    }
+    const std::vector<NodeId> linear = tangents_along(inputs_);
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const NodeId tangent = without_identities(graph_, replace_known(graph_, linear[i], saved_));
+      const NodeId value = skip_absent_tangents(definition_, tangent, inputs_.size());
+      variant_.slots[variant_.derived(Role::OutputTangent, outputs_[i])].value = value;
+    }
+    if (!definition_.plain_functions.empty()) definition_.op.jvp = Source::Halide;
+  }
+
+  void add_vjp() {
+    Source& source = definition_.op.vjp;
+    std::vector<int> derived;
+    std::vector<NodeId> variables;
+    for (const int input : inputs_) {
+      if (definition_.explicit_gradients.contains(input)) {
+        source = std::max(source, Source::Explicit);
+      } else if (underivable_.contains(input)) {
+        source = Source::Composite;
+      } else {
+        derived.push_back(input);
+        variables.push_back(derived_load(Role::Tangent, input));
+      }
+    }
+    if (source == Source::Composite) saved_.clear();
+    for (const auto& [input, gradient] : definition_.explicit_gradients)
+      set_gradient(input, gradient, false);
+    if (derived.empty()) return;
+
+    const std::vector<NodeId> linear = tangents_along(derived);
+    std::vector<Seed> seeds;
+    seeds.reserve(outputs_.size());
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      seeds.push_back({linear[i], derived_load(Role::Cotangent, outputs_[i]),
+                       variant_.slots[outputs_[i]].axes()});
+    }
+    const std::vector<NodeId> gradients = transpose(definition_, seeds, variables);
+    for (size_t i = 0; i < derived.size(); ++i) {
+      const bool by_halide =
+          graph_.any_of(set_gradient(derived[i], gradients[i], true), [](const Node& node) {
+            return (node.kind == NodeKind::Adjoint && !is_scatter(node)) ||
+                   node.kind == NodeKind::Plain;
+          });
+      if (by_halide) source = std::max(source, Source::Halide);
+    }
+  }
+
+  NodeId set_gradient(int input, NodeId gradient, bool tidies) {
+    const int slot = variant_.derived(Role::Gradient, input);
+    if (slot == kNone) return kNone;
+    NodeId value = without_identities(graph_, replace_known(graph_, gradient, saved_));
+    if (tidies) value = tidy(graph_, value);
+    variant_.slots[slot].value = value;
+    if (!has_composite_gradient(input)) restate(definition_, slot, gradient, saved_, tidies);
+    return value;
+  }
+
+  Definition& definition_;
+  Variant& variant_;
+  Graph& graph_;
+  const std::vector<int> inputs_, outputs_;
+  std::set<int> underivable_;
+  Replacements saved_;
+};
+
 }  // namespace
 
+NodeId replace_known(Graph& graph, NodeId root, const Replacements& known) {
+  return graph.substitute(root, [&](NodeId id) {
+    const auto found = known.find(id);
+    return found == known.end() ? kNone : found->second;
+  });
+}
+
+NodeId without_identities(Graph& graph, NodeId root) {
+  return graph.substitute(root, [&](NodeId id) {
+    const Node node = graph[id];
+    return node.kind == NodeKind::Identity ? without_identities(graph, node.args[0]) : kNone;
+  });
+}
+
 void differentiate(Definition& definition) {
-  Variant& variant = definition.variant;
-  Graph& graph = definition.graph;
-  const bool composite = is_composite(variant) || definition.composite_derivatives;
-  expand_pullbacks(definition);
-
-  const std::vector<int> inputs = differentiable(variant, Role::Input);
-  const std::vector<int> outputs = differentiable(variant, Role::Output);
-  if (inputs.empty() || outputs.empty()) return;
-  for (const int input : inputs) {
-    definition.derived_slot(Role::Tangent, input);
-    definition.derived_slot(Role::Gradient, input);
-  }
-  for (const int output : outputs) {
-    definition.derived_slot(Role::Cotangent, output);
-    definition.derived_slot(Role::OutputTangent, output);
-  }
-  definition.op.vjp = definition.op.jvp = composite ? Source::Composite : Source::Derived;
-  if (composite) return;
-
-  std::map<NodeId, NodeId> tangents;
-  std::vector<NodeId> variables;
-  for (const int input : inputs) {
-    variables.push_back(definition.load(variant.derived(Role::Tangent, input)));
-    tangents[definition.load(input)] = variables.back();
-  }
-  std::vector<NodeId> values;
-  values.reserve(outputs.size());
-  for (const int output : outputs) values.push_back(variant.slots[output].value);
-  const std::vector<NodeId> linear = linearize(definition, values, tangents);
-
-  const std::map<NodeId, NodeId> saved = reusable_outputs(definition);
-  std::vector<Seed> seeds;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const NodeId tangent =
-        skip_absent_tangents(definition, replace_known(graph, linear[i], saved), inputs.size());
-    variant.slots[variant.derived(Role::OutputTangent, outputs[i])].value = tangent;
-    seeds.push_back({linear[i], definition.load(variant.derived(Role::Cotangent, outputs[i])),
-                     variant.slots[outputs[i]].axes()});
-  }
-  const std::vector<NodeId> derived = transpose(definition, seeds, variables);
-
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const auto stated = definition.explicit_gradients.find(inputs[i]);
-    const bool is_explicit = stated != definition.explicit_gradients.end();
-    NodeId gradient = replace_known(graph, is_explicit ? stated->second : derived[i], saved);
-    if (!is_explicit) gradient = tidy(graph, gradient);
-    variant.slots[variant.derived(Role::Gradient, inputs[i])].value = gradient;
-
-    const bool by_halide = graph.any_of(gradient, [](const Node& node) {
-      return (node.kind == NodeKind::Adjoint && !is_scatter(node)) || node.kind == NodeKind::Plain;
-    });
-    if (by_halide) definition.op.vjp = std::max(definition.op.vjp, Source::Halide);
-    if (!definition.plain_functions.empty()) definition.op.jvp = Source::Halide;
-    if (is_explicit) definition.op.vjp = Source::Explicit;
+  Differentiator(definition).run();
+  for (Slot& slot : definition.variant.slots) {
+    if (slot.value != kNone) slot.value = without_identities(definition.graph, slot.value);
   }
 }
 

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "autodiff/autodiff.h"
+#include "ops/dsl/masks.h"
 
 namespace halograd::internal {
 namespace {
@@ -36,6 +37,8 @@ class Linearizer {
     switch (node.kind) {
       case NodeKind::Load:
         return graph_.zero();
+      case NodeKind::Identity:
+        return tangent(node.args[0]);
       case NodeKind::Map:
         return map_rule(id, node);
       case NodeKind::Reduce:
@@ -137,12 +140,7 @@ class Linearizer {
     const NodeId x = node.args.back();
     const NodeId dx = tangent(x);
     if (graph_.is_zero(dx)) return dx;
-    if (node.primitive == P::Add) {
-      const Node terms = graph_[dx];
-      if (!is_outer_product(graph_[x]) || !is_map(terms, P::Add)) return graph_.sum(dx, node.over);
-      // Two contractions, which their schedule recognises, and not one sum of two products.
-      return op(P::Add, graph_.sum(terms.args[0], node.over), graph_.sum(terms.args[1], node.over));
-    }
+    if (node.primitive == P::Add) return sum_rule(y, node, dx);
     if (node.primitive == P::Mul) return product_rule(x, dx, node.over);
     if (node.primitive == P::AtMax) throw missing_rule(y);
     const NodeId wins = graph_.cast(op(P::Equal, x, y), ValueType::Real);
@@ -152,9 +150,19 @@ class Linearizer {
     return op(P::Div, graph_.sum(op(P::Mul, wins, dx), node.over), winners);
   }
 
-  [[nodiscard]] bool is_outer_product(const Node& node) const {
-    return is_map(node, P::Mul) && graph_[node.args[0]].axes != node.axes &&
-           graph_[node.args[1]].axes != node.axes;
+  /// A contraction gives two, which their schedule recognises, and not one sum of two products.
+  NodeId sum_rule(NodeId y, const Node& node, NodeId dx) {
+    const NodeId x = node.args[0];
+    const NodeId product = masked_product(graph_, y);
+    const bool is_masked = product != kNone && !rules_.contains(x);
+    const Node terms = graph_[is_masked ? tangent(product) : dx];
+    if (!(is_masked || is_outer_product(graph_, x)) || !is_map(terms, P::Add))
+      return graph_.sum(dx, node.over);
+    const auto sum_of = [&](NodeId term) {
+      if (is_masked) term = masked(graph_, split_masked_sum(graph_, y).mask, term);
+      return graph_.sum(term, node.over);
+    };
+    return op(P::Add, sum_of(terms.args[0]), sum_of(terms.args[1]));
   }
 
   NodeId plain_rule(const Node& node) {
@@ -168,9 +176,9 @@ class Linearizer {
     return total;
   }
 
-  [[nodiscard]] DefinitionError missing_rule(NodeId id) const {
+  [[nodiscard]] MissingRule missing_rule(NodeId id) const {
     const auto place = definition_.locations.find(id);
-    return DefinitionError(std::string(primitive_name(graph_[id].primitive)) +
+    return MissingRule(std::string(primitive_name(graph_[id].primitive)) +
                                "() has no derivative rule; give its result one with with_tangent()",
                            place == definition_.locations.end() ? "" : place->second);
   }

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "autodiff/autodiff.h"
+#include "ops/dsl/masks.h"
 
 namespace halograd::internal {
 namespace {
@@ -23,8 +24,15 @@ class Tidier {
     if (const auto found = done_.find(id); found != done_.end()) return found->second;
     const Node node = graph_[id];
     NodeId result = id;
-    // A comparison must see the very bits of the forward pass, or a maximum would match no term.
-    if (!node.uniform && node.type != ValueType::Boolean) {
+    if (const NodeId product = masked_product(graph_, id); product != kNone) {
+      // No factor may leave the mask, and the two must stay apart to be a contraction's.
+      const std::vector<NodeId> factors = graph_[product].args;
+      std::vector<NodeId> arms = graph_[node.args[0]].args;
+      std::ranges::replace(arms, product,
+                           graph_.map(P::Mul, {visit(factors[0]), visit(factors[1])}));
+      result = graph_.sum(graph_.with_args(node.args[0], arms), node.over);
+    } else if (!node.uniform && node.type != ValueType::Boolean && node.kind != NodeKind::Identity) {
+      // A comparison must see the very bits of the forward pass, or a maximum would match no term.
       std::vector<NodeId> args = node.args;
       for (NodeId& arg : args) arg = visit(arg);
       result = graph_.with_args(id, args);

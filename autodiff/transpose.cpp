@@ -3,6 +3,7 @@
 #include <set>
 
 #include "autodiff/autodiff.h"
+#include "ops/dsl/masks.h"
 
 namespace halograd::internal {
 namespace {
@@ -19,15 +20,11 @@ class Transposer {
     std::vector<NodeId> roots;
     roots.reserve(seeds.size());
     for (const Seed& seed : seeds) roots.push_back(seed.linear);
-    linear_.insert(variables.begin(), variables.end());
+    const auto is_variable = [&](NodeId id) { return std::ranges::count(variables, id) != 0; };
+    roots = guard_linear_arms(graph_, roots, depending_on(graph_, roots, is_variable));
+    linear_ = depending_on(graph_, roots, is_variable);
+    for (size_t i = 0; i < seeds.size(); ++i) send(roots[i], seeds[i].cotangent, seeds[i].axes);
     const std::vector<NodeId> order = graph_.reachable(roots);
-    for (const NodeId id : order) {
-      const std::vector<NodeId> args = graph_[id].args;
-      if (std::any_of(args.begin(), args.end(), [&](NodeId arg) { return is_linear(arg); })) {
-        linear_.insert(id);
-      }
-    }
-    for (const Seed& seed : seeds) send(seed.linear, seed.cotangent, seed.axes);
     for (auto id = order.rbegin(); id != order.rend(); ++id) {
       if (cotangents_.contains(*id)) visit(graph_[*id], cotangents_[*id]);
     }
@@ -41,10 +38,7 @@ class Transposer {
   /// Adds to the cotangent of `to`, which was broadcast over `axes` where it was used.
   void send(NodeId to, NodeId cotangent_there, AxisSet axes) {
     if (!is_linear(to)) {
-      const Node node = graph_[to];
-      const bool vanishes =
-          graph_.is_zero(to) || (node.kind == NodeKind::Constant && node.number == 0);
-      if (!vanishes) throw not_linear();
+      if (!is_nothing(graph_[to])) throw not_linear();
       return;
     }
     const NodeId summed = graph_.sum(cotangent_there, axes & ~graph_[to].axes);
@@ -94,18 +88,28 @@ class Transposer {
         return send(a, op(P::Div, g, b), node.axes);
       case P::Select:
         if (is_linear(a)) throw not_linear();
-        send(node.args[1], op(P::Select, a, g, graph_.zero()), node.axes);
-        return send(b, op(P::Select, a, graph_.zero(), g), node.axes);
+        send(node.args[1], op(P::Select, a, in_arm(g, a, 1), graph_.zero()), node.axes);
+        return send(b, op(P::Select, a, graph_.zero(), in_arm(g, a, 2)), node.axes);
       default:
         throw not_linear();
     }
+  }
+
+  /// The cotangent `g` without the selects on `condition` that one more around it makes needless.
+  NodeId in_arm(NodeId g, NodeId condition, size_t arm) {
+    return graph_.substitute(g, [&](NodeId id) {
+      const Node node = graph_[id];
+      if (node.kind != NodeKind::Map || !from_cotangents_.contains(id)) return id;
+      const bool repeats = node.primitive == P::Select && node.args[0] == condition;
+      return repeats ? in_arm(node.args[arm], condition, arm) : kNone;
+    });
   }
 
   void visit_gather(const Node& node, NodeId g) {
     const NodeId source = node.args[0];
     const NodeId fill = gather_fill(node);
     std::map<int, NodeId> indices = indices_of(node);
-    if (fill != kNone) send(fill, op(P::Select, all_inside(indices), graph_.zero(), g), node.axes);
+    if (fill != kNone) send(fill, op(P::Select, all_inside(graph_, indices), graph_.zero(), g), node.axes);
     if (!is_linear(source)) return send(source, g, 0);
 
     if (std::all_of(indices.begin(), indices.end(),
@@ -126,7 +130,7 @@ class Transposer {
       all_windows &= is_map(position, P::Window);
       overlapping |= (positions & position.axes) != 0;
       positions |= position.axes;
-      if (fill == kNone) index = clamped(index, axis);
+      if (fill == kNone) index = clamped(graph_, index, axis);
     }
     if ((positions & node.over) != 0) {
       throw DefinitionError("at() reads along " + definition_.axis_names(positions & node.over) +
@@ -201,31 +205,19 @@ class Transposer {
     return graph_.sum(graph_.gather(g, inverse, graph_.zero()), covers);
   }
 
-  NodeId all_inside(const std::map<int, NodeId>& indices) {
-    NodeId inside = graph_.constant(1, ValueType::Boolean);
-    for (const auto& [axis, index] : indices) {
-      inside = op(P::And, inside,
-                  op(P::And, op(P::LessEqual, integer(0), index),
-                     op(P::Less, index, graph_.extent(axis_bit(axis)))));
-    }
-    return inside;
-  }
-
-  NodeId clamped(NodeId index, int axis) {
-    const NodeId last = op(P::Sub, graph_.extent(axis_bit(axis)), integer(1));
-    return op(P::Max, op(P::Min, index, last), integer(0));
-  }
-
   NodeId integer(int value) { return graph_.constant(value, ValueType::Integer); }
 
   template <class... Args>
   NodeId op(Primitive primitive, Args... args) {
-    return graph_.map(primitive, {args...});
+    const NodeId id = graph_.map(primitive, {args...});
+    from_cotangents_.insert(id);
+    return id;
   }
 
   Definition& definition_;
   Graph& graph_;
   std::set<NodeId> linear_;
+  std::set<NodeId> from_cotangents_;  ///< What this has built, as against the forward pass's values.
   std::map<NodeId, NodeId> cotangents_;
 };
 

@@ -6,14 +6,19 @@ add_library(halograd_compiler_front OBJECT
   ${root}/ops/dsl/axes.cpp
   ${root}/ops/dsl/declarations.cpp
   ${root}/ops/dsl/definition.cpp
+  ${root}/ops/dsl/determined_axes.cpp
   ${root}/ops/dsl/expressions.cpp
   ${root}/ops/dsl/graph.cpp
+  ${root}/ops/dsl/masks.cpp
   ${root}/ops/dsl/math.cpp
   ${root}/ops/dsl/rules.cpp
   ${root}/autodiff/absent_tangents.cpp
   ${root}/autodiff/differentiate.cpp
+  ${root}/autodiff/guard_arms.cpp
   ${root}/autodiff/linearize.cpp
   ${root}/autodiff/math_rules.cpp
+  ${root}/autodiff/pullbacks.cpp
+  ${root}/autodiff/rule_ops.cpp
   ${root}/autodiff/tidy.cpp
   ${root}/autodiff/transpose.cpp
   ${root}/schedules/contraction_forms.cpp
@@ -45,6 +50,7 @@ add_library(halograd_compiler_front OBJECT
 file(GLOB math_sources CONFIGURE_DEPENDS ${root}/ops/math/*.cpp)
 add_library(halograd_compiler SHARED
   ${root}/autodiff/halide_adjoints.cpp
+  ${root}/autodiff/plain_probe.cpp
   ${root}/ops/dsl/plain.cpp
   ${math_sources}
   ${root}/schedules/adjoint.cpp

@@ -11,7 +11,7 @@ namespace {
 
 std::vector<KernelJob> requested_jobs(const Options& options) {
   std::vector<PlannedOp> planned = plan_ops(options);
-  if (planned.size() != 1 ||
+  if (planned.empty() ||
       std::to_string(definition_checksum(planned[0].descriptor)) != options["--checksum"]) {
     throw std::runtime_error("the op " + options["--ops"] +
                              " differs from that of its generator; build it again");

@@ -19,6 +19,7 @@ std::string build_ops(const Options& options, KernelCache& cache) {
   std::cerr << builder.warnings();
   std::vector<PlannedOp> planned = plan_ops(options);
   std::vector<OpDescriptor> descriptors;
+  std::vector<OpDescriptor> listed;
   std::vector<const KernelJob*> jobs;
   std::string names;
   for (PlannedOp& op : planned) {
@@ -30,6 +31,8 @@ std::string build_ops(const Options& options, KernelCache& cache) {
     }
     for (const KernelJob& job : op.jobs) jobs.push_back(&job);
     descriptors.push_back(op.descriptor);
+    if (op.descriptor.is_rule_op) continue;
+    listed.push_back(op.descriptor);
     names += op.descriptor.name + "\n";
   }
   KernelTables tables;
@@ -40,8 +43,8 @@ std::string build_ops(const Options& options, KernelCache& cache) {
   cache.build(builder.cache_sizes());
   write_if_changed(options["--output"] + ".ops", names);
   if (options.has("--header")) {
-    write_if_changed(options["--header"] + ".h", emit_cpp_api(options["--namespace"], descriptors));
-    write_if_changed(options["--header"] + "_c.h", emit_c_api(options["--namespace"], descriptors));
+    write_if_changed(options["--header"] + ".h", emit_cpp_api(options["--namespace"], listed));
+    write_if_changed(options["--header"] + "_c.h", emit_c_api(options["--namespace"], listed));
   }
   return emit_op_file("hg_ops_" + options["--name"], descriptors, tables, cache.notes());
 }

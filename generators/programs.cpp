@@ -5,6 +5,7 @@
 
 #include "autodiff/autodiff.h"
 #include "generators/steps.h"
+#include "ops/dsl/masks.h"
 #include "runtime/tuner/op_kernels.h"
 #include "schedules/gpu_forms.h"
 
@@ -75,36 +76,32 @@ class OpPlanner {
   OpPlanner(const std::vector<Arithmetic>& arithmetics, bool for_gpu)
       : arithmetics_(arithmetics), for_gpu_(for_gpu) {}
 
-  PlannedOp plan(const RegisteredOp& op) {
+  /// Takes the variants of one op, with no pullbacks.
+  PlannedOp plan(std::vector<Definition>& definitions) {
     std::vector<Variant> variants;
     Source vjp = Source::None;
     Source jvp = Source::None;
-    for (Definition& definition : record_variants(op)) {
+    bool lacks_jvp = false;
+    for (Definition& definition : definitions) {
       variants.push_back(plan_variant(definition));
       vjp = std::max(vjp, definition.op.vjp);
       jvp = std::max(jvp, definition.op.jvp);
+      lacks_jvp |= definition.op.vjp != Source::None && definition.op.jvp == Source::None;
       result_.descriptor = definition.op;
     }
     result_.descriptor.variants = std::move(variants);
     result_.descriptor.arithmetics = arithmetics_;
     result_.descriptor.vjp = vjp;
-    result_.descriptor.jvp = jvp;
+    result_.descriptor.jvp = lacks_jvp ? Source::None : jvp;
     return std::move(result_);
   }
 
  private:
   Variant plan_variant(Definition& definition) {
     Variant& variant = definition.variant;
-    if (variant.slots_of(Role::Output).empty() && variant.slots_of(Role::NewState).empty()) {
-      throw DefinitionError("it has no output and updates no state");
-    }
-    add_index_checks(definition);
     std::vector<int> checks;
     checks.reserve(variant.index_checks.size());
     for (const IndexCheck& check : variant.index_checks) checks.push_back(check.slot);
-    if (!definition.op.floats) {
-      for (Slot& slot : variant.slots) slot.differentiable = false;
-    }
     differentiate(definition);
     // Cutting a value into steps changes it, while composite rules and checks need it whole.
     const std::vector<Slot> whole = variant.slots;
@@ -114,7 +111,8 @@ class OpPlanner {
                                         [&](int slot) { return whole[slot].present == kNone; });
     variant.check = program(definition, "check", checks, false);
     variant.forward = program(definition, "forward", results, all_wanted);
-    variant.vjp = program(definition, "vjp", slots_of(variant, {Role::Gradient}), false);
+    if (definition.op.vjp != Source::Composite)
+      variant.vjp = program(definition, "vjp", slots_of(variant, {Role::Gradient}), false);
     variant.jvp = program(definition, "jvp", slots_of(variant, {Role::OutputTangent}), true);
     std::copy(whole.begin(), whole.end(), variant.slots.begin());
     variant.nodes = definition.graph.nodes();
@@ -143,12 +141,17 @@ class OpPlanner {
         const Node node = definition.graph[id];
         if (node.kind == NodeKind::Load) step.reads.push_back(node.index);
       }
+      for (const int slot : writes) {
+        for (const int read : definition.read_at_higher_orders[slot]) {
+          if (role == "vjp" && std::ranges::count(step.reads, read) == 0) step.reads.push_back(read);
+        }
+      }
       if (definition.graph[values[0]].kind == NodeKind::Sorted) {
         step.sorts = values[0];
       } else if (values.size() > 1 || definition.graph[values[0]].kind != NodeKind::Load) {
         const std::string suffix = groups.size() > 1 ? "_step" + std::to_string(steps.size()) : "";
-        std::vector<KernelGraph> forms =
-            (for_gpu_ ? gpu::forms : kernel_forms)(definition, writes, role != "jvp");
+        add_repair(definition, step, name + suffix);
+        std::vector<KernelGraph> forms = forms_of(definition, writes, role != "jvp");
         if (role == "forward" && !for_gpu_) use_own_schedule(op.name, groups.size(), forms);
         step.pieces = forms[0].pieces;
         step.forms = add_jobs(forms, name + suffix, takes_integers, op.floats);
@@ -156,6 +159,43 @@ class OpPlanner {
       steps.push_back(std::move(step));
     }
     return steps;
+  }
+
+  std::vector<KernelGraph> forms_of(Definition& definition, const std::vector<int>& writes,
+                                    bool with_routes) const {
+    return (for_gpu_ ? gpu::forms : kernel_forms)(definition, writes, with_routes);
+  }
+
+  /// Takes the mask off the step's contraction, if it has one, and leaves that to Step::repair.
+  void add_repair(Definition& definition, Step& step, const std::string& name) {
+    Graph& graph = definition.graph;
+    const int slot = step.writes[0];
+    const NodeId exact = definition.variant.slots[slot].value;
+    const std::vector<NodeId> nodes = graph.reachable({exact});
+    const auto sum = std::ranges::find_if(
+        nodes, [&](NodeId id) { return masked_product(graph, id) != kNone; });
+    if (sum == nodes.end()) return;
+    const auto jobs_for = [&](int written, const char* job) {
+      return add_jobs(forms_of(definition, {written}, false), name + job, false,
+                      definition.op.floats);
+    };
+
+    const NodeId result = definition.load(slot);
+    const NodeId is_nan = graph.map(Primitive::Not, {graph.map(Primitive::Equal, {result, result})});
+    definition.variant.slots[slot].value = graph.map(Primitive::Select, {is_nan, exact, result});
+    step.repair = jobs_for(slot, "_repair");
+
+    const NodeId plain = graph.sum(masked_product(graph, *sum), graph[*sum].over);
+    definition.variant.slots[slot].value = replace_known(graph, exact, {{*sum, plain}});
+    if (for_gpu_) return;  // The host would have to wait for an alarm.
+    // A filter is less to read than the result.
+    const Contraction contraction = match_contraction(graph, plain).value_or(Contraction{});
+    const bool watches_filter = is_window_gather(graph, contraction.a) &&
+                                !is_subset(graph[graph[graph[*sum].args[0]].args[0]].axes,
+                                           graph[contraction.b].axes);
+    const NodeId watched = watches_filter ? contraction.b : result;
+    const NodeId zeros = graph.map(Primitive::Mul, {watched, graph.constant(0)});
+    step.alarm = jobs_for(definition.temporary(graph.sum(zeros, graph[zeros].axes), "alarm"), "_alarm");
   }
 
   std::vector<Kernel> add_jobs(const std::vector<KernelGraph>& forms, const std::string& name,
@@ -181,6 +221,42 @@ class OpPlanner {
   PlannedOp result_;
 };
 
+std::vector<Definition> checked_variants(const RegisteredOp& op) {
+  std::vector<Definition> definitions = record_variants(op);
+  int ordinal = 0;
+  for (Definition& definition : definitions) {
+    Variant& variant = definition.variant;
+    if (variant.slots_of(Role::Output).empty() && variant.slots_of(Role::NewState).empty()) {
+      throw DefinitionError("it has no output and updates no state");
+    }
+    require_determined_axes(definition);
+    add_index_checks(definition);
+    if (!definition.op.floats) {
+      for (Slot& slot : variant.slots) slot.differentiable = false;
+    }
+    expand_pullbacks(definition);
+    definition.rule_op_prefix = op.name + "_rule_" + std::to_string(ordinal++) + "_";
+  }
+  return definitions;
+}
+
+std::vector<PlannedOp> plan_with_rule_ops(const RegisteredOp& op, const OpPlanner& planner) {
+  const std::vector<Definition> recorded = checked_variants(op);
+  std::vector<Definition> variants = recorded;
+  std::vector<PlannedOp> planned{OpPlanner(planner).plan(variants)};
+  for (size_t index = 0; index < variants.size(); ++index) {
+    std::set<NodeId> done;
+    for (std::set<NodeId> pending = variants[index].rule_ops; !pending.empty();) {
+      const NodeId value = pending.extract(pending.begin()).value();
+      if (!done.insert(value).second) continue;
+      std::vector own{rule_op(recorded[index], value)};
+      planned.push_back(OpPlanner(planner).plan(own));
+      pending.merge(own[0].rule_ops);
+    }
+  }
+  return planned;
+}
+
 }  // namespace
 
 const char* arithmetic_name(Arithmetic arithmetic) {
@@ -191,20 +267,22 @@ std::string error_in(const std::string& op, const std::string& location, const s
   return location + ": error: in the op " + op + ": " + why;
 }
 
-PlannedOp plan_op(const RegisteredOp& op, const std::vector<Arithmetic>& arithmetics,
-                  bool for_gpu) {
+std::vector<PlannedOp> plan_op(const RegisteredOp& op, const std::vector<Arithmetic>& arithmetics,
+                               bool for_gpu) {
   try {
-    PlannedOp planned = OpPlanner(arithmetics, for_gpu).plan(op);
-    for (KernelJob& job : planned.jobs) {
-      job.op = op.name;
-      job.location = job.graph.plain ? job.graph.plain->location : op.location;
-    }
-    for (const auto& [pass, kernel] : kernels_of(planned.descriptor)) {
-      for (const int entry : kernel->entries) {
-        if (entry != kNone) planned.jobs[entry].pass = pass;
+    std::vector<PlannedOp> all = plan_with_rule_ops(op, OpPlanner(arithmetics, for_gpu));
+    for (PlannedOp& planned : all) {
+      for (KernelJob& job : planned.jobs) {
+        job.op = op.name;
+        job.location = job.graph.plain ? job.graph.plain->location : op.location;
+      }
+      for (const auto& [pass, kernel] : kernels_of(planned.descriptor)) {
+        for (const int entry : kernel->entries) {
+          if (entry != kNone) planned.jobs[entry].pass = pass;
+        }
       }
     }
-    return planned;
+    return all;
   } catch (const DefinitionError& error) {
     throw DefinitionError(
         error_in(op.name, error.location.empty() ? op.location : error.location, error.what()));

@@ -30,8 +30,8 @@ const char* arithmetic_name(Arithmetic arithmetic);
 /// In the form of a compiler's message.
 std::string error_in(const std::string& op, const std::string& location, const std::string& why);
 
-/// Errors name the op and its place in the source.
-PlannedOp plan_op(const RegisteredOp& op, const std::vector<Arithmetic>& arithmetics,
+/// The op, and then its rule ops. Errors name the op and its place in the source.
+std::vector<PlannedOp> plan_op(const RegisteredOp& op, const std::vector<Arithmetic>& arithmetics,
                   bool for_gpu = false);
 
 }  // namespace halograd::internal

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "generators/triangles.h"
+#include "ops/dsl/masks.h"
 #include "schedules/kernel_graph.h"
 
 namespace halograd::internal {
@@ -16,6 +17,10 @@ class StepFinder {
   explicit StepFinder(Definition& definition) : definition_(definition), graph_(definition.graph) {}
 
   std::vector<std::vector<int>> find(const std::vector<int>& slots, bool all_wanted) {
+    for (const int slot : slots) {
+      NodeId& value = definition_.variant.slots[slot].value;
+      value = with_masked_operands(value);
+    }
     cut_shared_operands(slots);
     std::vector<int> together;
     bool shares_work = all_wanted;
@@ -39,6 +44,16 @@ class StepFinder {
 
  private:
   static bool is_reduce(const Node& node) { return node.kind == NodeKind::Reduce; }
+
+  /// Zeroes an operand of each masked contraction, so that its kernel can do without the mask.
+  NodeId with_masked_operands(NodeId root) {
+    return graph_.substitute(root, [&](NodeId id) {
+      if (masked_product(graph_, id) == kNone) return kNone;
+      const auto [mask, a, b] = split_masked_sum(graph_, id);
+      const NodeId terms = masked(graph_, mask, graph_.map(P::Mul, {a, b}));
+      return graph_.sum(with_masked_operands(terms), graph_[id].over);
+    });
+  }
 
   /// An operand that holds a contraction itself is cut first, so that other values read it too.
   void cut_shared_operands(const std::vector<int>& slots) {
@@ -79,7 +94,26 @@ class StepFinder {
       a = cut(a);
     }
     if (graph_.any_of(b, needs_a_stage)) b = cut(b);
-    return graph_.sum(graph_.map(P::Mul, {a, b}), contraction.k);
+    if (masked_product(graph_, contraction.sum) == kNone)
+      return graph_.sum(graph_.map(P::Mul, {a, b}), contraction.k);
+    const MaskedSum parts = split_masked_sum(graph_, contraction.sum);
+    NodeId mask = parts.mask;
+    if (graph_.any_of(mask, needs_a_stage)) {
+      // The zeros of the masked operand tell as much, and cost no further step.
+      const NodeId zeroed = parts.a == contraction.a ? a : b;
+      mask = graph_.map(P::Not, {graph_.map(P::Equal, {zeroed, graph_.constant(0)})});
+    }
+    return graph_.sum(masked(graph_, mask, graph_.map(P::Mul, {a, b})), contraction.k);
+  }
+
+  /// The repair of a masked contraction looks for NaN in the result.
+  [[nodiscard]] bool passes_nan_on(NodeId value, NodeId sum) const {
+    constexpr std::array kPassing = {P::Add, P::Sub, P::Mul, P::Div, P::Neg, P::Select};
+    return std::ranges::all_of(graph_.reachable({value}), [&](NodeId id) {
+      const Node node = graph_[id];
+      return id == sum || !std::ranges::binary_search(graph_.reachable({id}), sum) ||
+             (node.kind == NodeKind::Map && std::ranges::count(kPassing, node.primitive) != 0);
+    });
   }
 
   static bool needs_a_stage(const Node& node) {
@@ -162,8 +196,10 @@ class StepFinder {
   bool isolate_contraction(int slot) {
     const Slot before = definition_.variant.slots[slot];
     // The kernel keeps unfinished sums in the slot.
-    const NodeId kept =
+    NodeId kept =
         before.type == ValueType::Real ? finished_contraction(before.value, before.axes()) : kNone;
+    if (kept != kNone && masked_product(graph_, kept) != kNone && !passes_nan_on(before.value, kept))
+      kept = kNone;
     const NodeId value = graph_.substitute(before.value, [&](NodeId id) {
       const std::optional<Contraction> contraction = match_contraction(graph_, id);
       if (!contraction) return kNone;
@@ -185,6 +221,10 @@ bool adds_up(const Graph& graph, NodeId id, int axis) {
   if (node.kind == NodeKind::Reduce) return node.primitive == P::Add && contains(node.over, axis);
   if (is_map(node, P::Add)) {
     return adds_up(graph, node.args[0], axis) && adds_up(graph, node.args[1], axis);
+  }
+  if (is_map(node, P::Select)) {
+    const auto fits = [&](NodeId arm) { return is_nothing(graph[arm]) || adds_up(graph, arm, axis); };
+    return graph[node.args[0]].uniform && fits(node.args[1]) && fits(node.args[2]);
   }
   if (!is_map(node, P::Mul)) return false;
   return (graph[node.args[0]].uniform && adds_up(graph, node.args[1], axis)) ||

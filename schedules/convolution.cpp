@@ -12,8 +12,6 @@ bool is_constant(const Node& node, double number) {
   return node.kind == NodeKind::Constant && node.number == number;
 }
 
-bool is_zero(const Node& node) { return node.kind == NodeKind::Zero || is_constant(node, 0); }
-
 /// The axis whose position the node is, or kNone.
 int coordinate_of(const Node& node) {
   const bool is_one = node.kind == NodeKind::Coordinate && std::has_single_bit(node.axes);
@@ -27,7 +25,7 @@ bool collect_grid(const Graph& graph, NodeId id, std::set<std::pair<int, NodeId>
   if (is_map(node, P::And)) {
     return collect_grid(graph, node.args[0], grid) && collect_grid(graph, node.args[1], grid);
   }
-  if (!is_map(node, P::Equal) || !is_zero(graph[node.args[1]])) return false;
+  if (!is_map(node, P::Equal) || !is_nothing(graph[node.args[1]])) return false;
   const Node remainder = graph[node.args[0]];
   if (!is_map(remainder, P::Mod)) return false;
   grid.emplace(coordinate_of(graph[remainder.args[0]]), remainder.args[1]);
@@ -38,7 +36,7 @@ bool collect_grid(const Graph& graph, NodeId id, std::set<std::pair<int, NodeId>
 void match_spreading(const Graph& graph, Convolution& found) {
   const Node choice = graph[found.image];
   std::set<std::pair<int, NodeId>> grid;
-  if (!is_map(choice, P::Select) || !is_zero(graph[choice.args[2]]) ||
+  if (!is_map(choice, P::Select) || !is_nothing(graph[choice.args[2]]) ||
       !collect_grid(graph, choice.args[0], grid)) {
     return;
   }
@@ -68,7 +66,7 @@ void match_spreading(const Graph& graph, Convolution& found) {
 std::optional<Convolution> match_convolution(const Graph& graph, const Contraction& contraction) {
   const Node gather = graph[contraction.a];
   if (!is_window_gather(graph, contraction.a) || std::popcount(gather.over) != 2 ||
-      !is_zero(graph[gather_fill(gather)])) {
+      !is_nothing(graph[gather_fill(gather)])) {
     return {};
   }
   Convolution found{.contraction = contraction, .image = gather.args[0]};

@@ -2,7 +2,8 @@
 //
 // The image is cut into overlapping squares of 4 x 4 pixels, each for 2 x 2 positions. Squares and
 // filters are transformed, and each of the 16 entries is then a matrix product over the channels.
-// The transforms would turn an infinity into NaN, so these kernels decline what is not finite.
+// The transforms would turn an infinity into NaN, so these kernels decline what is not finite. They
+// also mix the taps of a filter, and decline where one tap must not feel what another one meets.
 #include "schedules/convolution.h"
 #include "schedules/stages.h"
 #include "schedules/tiles.h"
@@ -29,6 +30,10 @@ Matrix transposed(const Matrix& matrix) {
     for (size_t column = 0; column < row.size(); ++column) result[column].push_back(row[column]);
   }
   return result;
+}
+
+Expr declining_if(const Expr& condition, const Expr& value) {
+  return declining_unless_finite(select(condition, value.type().max(), 0.0F), value);
 }
 
 Expr combination(const std::vector<float>& weights, const std::function<Expr(int)>& term) {
@@ -250,7 +255,8 @@ class WinogradSchedule {
 
     const RDom split(0, splits);
     Func total("total");
-    total(lane_, across_, entry_, square_, task_) = 0.0F;
+    total(lane_, across_, entry_, square_, task_) =
+        zero_unless_lopsided(partial, columns, rows, blocks, splits)(task_);
     total(lane_, across_, entry_, square_, task_) +=
         partial(across_ * knobs_.lanes + lane_, entry_, square_, split * blocks + task_);
     total.bound(lane_, 0, knobs_.lanes).vectorize(lane_).update().vectorize(lane_);
@@ -281,6 +287,33 @@ class WinogradSchedule {
   [[nodiscard]] Expr scalar(NodeId id) const {
     Point anywhere;
     return lowering_.once(lowering_.index(id, anywhere));
+  }
+
+  /// By block. Each tap's gradient has the rounding errors of the largest, so this declines if all
+  /// of one tap's are far smaller, as they are where it misses a huge pixel that the others meet.
+  Func zero_unless_lopsided(const Func& partial, const Expr& columns, const Expr& rows,
+                            const Expr& blocks, const Expr& splits) const {
+    constexpr float kLargestRatio = 256;
+    const RDom r({{0, columns / knobs_.lanes}, {0, rows}, {0, splits}});
+    Func peaks("peaks");
+    peaks(lane_, entry_, task_) = 0.0F;
+    peaks(lane_, entry_, task_) =
+        max(peaks(lane_, entry_, task_),
+            abs(partial(r[0] * knobs_.lanes + lane_, entry_, r[1], r[2] * blocks + task_)));
+    peaks.bound(lane_, 0, knobs_.lanes).bound(entry_, 0, kTaps * kTaps).vectorize(lane_);
+    peaks.update().reorder(lane_, r[0], entry_, r[1], r[2]).vectorize(lane_).never_partition_all();
+
+    const RDom lane(0, knobs_.lanes);
+    const RDom tap(0, kTaps * kTaps);
+    Func of_tap("of_tap");
+    of_tap(entry_, task_) = maximum(peaks(lane, entry_, task_));
+    Func verdict("verdict");
+    verdict(task_) = declining_if(
+        minimum(of_tap(tap, task_)) * kLargestRatio < maximum(of_tap(tap, task_)), 0.0F);
+    verdict.compute_root().bound(task_, 0, blocks).parallel(task_);
+    peaks.compute_at(verdict, task_);
+    of_tap.compute_at(verdict, task_);
+    return verdict;
   }
 
   /// The position (x, y) of a square.
@@ -372,16 +405,27 @@ class WinogradSchedule {
     const Var channel("channel");
     const Var group("group");
     Func filters("filters");
-    filters(vector_, channel, across_, entry_, group) =
-        mux(entry_, transform(from_taps(), [&](int x, int y) {
-              Point point;
-              lowering_.place(point, c_.groups, group);
-              lowering_.place(point, c_.channels, channel);
-              lowering_.place(point, c_.features,
-                              inside_vector(lowering_, across_ * shape_.width, vector_, features_));
-              place_taps(point, x, y);
-              return lowering_.value(c_.contraction.b, point);
-            }));
+    Point point;
+    lowering_.place(point, c_.groups, group);
+    lowering_.place(point, c_.channels, channel);
+    lowering_.place(point, c_.features,
+                    inside_vector(lowering_, across_ * shape_.width, vector_, features_));
+    const auto tap = [&](int x, int y) {
+      Point at = point;
+      place_taps(at, x, y);
+      return lowering_.value(c_.contraction.b, at);
+    };
+    Expr some_zero = Halide::Internal::const_false();
+    Expr all_zero = Halide::Internal::const_true();
+    for (int index = 0; index < kTaps * kTaps; ++index) {
+      const Expr is_zero = tap(index % kTaps, index / kTaps) == 0.0F;
+      some_zero = some_zero || is_zero;
+      all_zero = all_zero && is_zero;
+    }
+    std::vector<Expr> entries = transform(from_taps(), tap);
+    // A tap of zero, as in a masked filter, hides its pixel only if no other tap's product has it.
+    entries[0] = declining_if(some_zero && !all_zero, entries[0]);
+    filters(vector_, channel, across_, entry_, group) = mux(entry_, entries);
     filters.compute_root()
         .bound(vector_, 0, shape_.width)
         .bound(channel, 0, channels_)

@@ -20,6 +20,14 @@ KernelGraph plain_form(const StepAxes& axes) {
   return form;
 }
 
+KernelGraph repair_form(const StepAxes& axes) {
+  const int result = axes.writes()[0];
+  KernelGraph form = axes.build(axes.loops_for(axes.order_of(result, false, true)), {0});
+  finish_form(form, Pattern::Fallback, result);
+  form.repairs = true;
+  return form;
+}
+
 std::vector<KernelGraph> forms_by_inner_loop(const StepAxes& axes) {
   const AxisSet domain = axes.iterated();
   const int lead = axes.slot_covering(domain);
@@ -42,6 +50,7 @@ std::vector<KernelGraph> kernel_forms(Definition& definition, const std::vector<
                                       bool with_routes) {
   const StepAxes axes(definition, writes);
   if (axes.plain() != nullptr) return {plain_form(axes)};
+  if (axes.reads_its_result()) return {repair_form(axes)};
   for (const NodeId id : axes.nodes()) {
     if (const auto contraction = match_contraction(definition.graph, id)) {
       return contraction_forms(definition, axes, *contraction, with_routes);

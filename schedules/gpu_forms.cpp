@@ -160,6 +160,7 @@ void add_short_sums(Graph& graph, std::vector<KernelGraph>& forms) {
 
 std::vector<KernelGraph> all_forms(Definition& definition, const StepAxes& axes, bool with_routes) {
   if (axes.plain() != nullptr) return {plain_form(axes)};
+  if (axes.reads_its_result()) return {repair_form(axes)};
   for (const NodeId id : axes.nodes()) {
     if (const auto contraction = match_contraction(definition.graph, id)) {
       return contraction_forms(definition.graph, axes, *contraction, with_routes);

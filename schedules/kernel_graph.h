@@ -49,6 +49,8 @@ struct KernelGraph {
   std::vector<ValueType> scalar_types;
   int pieces = kNone;     ///< Of the first form, for Step::pieces.
   bool narrow = false;    ///< A contraction with few columns, whose tile is one vector wide.
+  /// It gives select(c, value, the result so far), and reduces only where c holds. See Step::repair.
+  bool repairs = false;
   bool only_f32 = false;  ///< The form only adds speed, which other types do not pay for.
 
   // What the code of the op's author needs.
@@ -77,7 +79,7 @@ struct Contraction {
   [[nodiscard]] Contraction swapped() const { return {sum, b, a, n, m, k, batch}; }
 };
 
-/// If `id` is a contraction, its parts, with a windowed operand as `a`.
+/// If `id` is a contraction, masked or not, its parts, with a windowed operand as `a`.
 std::optional<Contraction> match_contraction(const Graph& graph, NodeId id);
 
 /// The contraction of a kernel, with loop 0 among its `n`.

@@ -22,6 +22,36 @@ Type real_type(Arithmetic arithmetic) {
   return Halide::Float(arithmetic == Arithmetic::F32 ? 32 : 64);
 }
 
+/// Defined for every float, as a bare conversion is not. The select also keeps Halide from merging
+/// the conversion with a later one to an unsigned type, which loses negative numbers.
+Expr converted(const Expr& x, Type integer) {
+  const auto real = [&](double value) { return FloatPolicy::constant(x.type(), value); };
+  const int64_t far = integer.bits() == 64 ? kFarInteger : kLargestIndex;
+  const double limit = integer.bits() == 64 ? 0x1p63 : kLargestIndex;
+  const Expr beyond = select(real(0) < x, Halide::Internal::make_const(integer, far),
+                             Halide::Internal::make_const(integer, -far));
+  return select(real(-limit) < x && x < real(limit), cast(integer, x), beyond);
+}
+
+bool is_conversion(const Graph& graph, const Node& node) {
+  return is_map(node, P::Cast) && node.type == ValueType::Integer &&
+         graph[node.args[0]].type == ValueType::Real;
+}
+
+/// Positions from sizes alone are computed in 32 bits, which vectorizes on every target.
+bool needs_64_bits(const Graph& graph, NodeId id) {
+  return graph.any_of(id, [&](const Node& node) {
+    return node.kind == NodeKind::Load || is_conversion(graph, node);
+  });
+}
+
+/// Halide's quotient and remainder are Euclid's, which round up for a negative divisor.
+Expr floor_divided(const Expr& a, const Expr& b, bool remainder) {
+  if (Halide::Internal::is_positive_const(b)) return remainder ? a % b : a / b;
+  const Expr overshoots = b < 0 && a % b != 0;
+  return remainder ? select(overshoots, a % b + b, a % b) : select(overshoots, a / b - 1, a / b);
+}
+
 Expr guarded_load(const Expr& load, AxisSet loops, const Point& point) {
   if ((loops & point.guarded) == 0) return load;
   return Call::make(load.type(), Call::if_then_else, {point.guard, load}, Call::PureIntrinsic);
@@ -135,7 +165,11 @@ Expr Lowering::index(NodeId id, Point& point) {
   if (node.kind == NodeKind::Attribute && narrowed_scalars_.insert(node.index).second) {
     require(scalars_[node.index] >= -kLargestIndex && scalars_[node.index] <= kLargestIndex);
   }
-  return cast<int32_t>(value(id, point));
+  if (is_conversion(graph(), node) && real_.is_float() && !providers_.contains(id))
+    return converted(value(node.args[0], point), Int(32));
+  const Expr whole = value(id, point);
+  return cast<int32_t>(needs_64_bits(graph(), id) ? clamp(whole, -kLargestIndex, kLargestIndex)
+                                                  : whole);
 }
 
 Expr Lowering::compute(const Node& node, Point& point) {
@@ -156,8 +190,9 @@ Expr Lowering::compute(const Node& node, Point& point) {
       std::map<int, Expr> positions;
       AxisSet guarded = 0;
       for (const auto& [loop, position] : indices_of(node)) {
-        positions[loop] =
-            graph()[position].uniform ? index(position, point) : value(position, point);
+        const Node own = graph()[position];
+        positions[loop] = own.uniform || is_conversion(graph(), own) ? index(position, point)
+                                                                     : value(position, point);
         if ((graph()[position].axes & point.guarded) != 0) guarded |= axis_bit(loop);
       }
       const NodeId fill = gather_fill(node);
@@ -208,7 +243,7 @@ std::vector<Expr> Lowering::operands(const Node& node, size_t first, Point& poin
   const auto args = std::vector(node.args.begin() + static_cast<long>(first), node.args.end());
   const bool integers = graph()[args[0]].type == ValueType::Integer;
   const bool wide =
-      std::any_of(args.begin(), args.end(), [&](NodeId arg) { return reads_data(graph(), arg); });
+      std::any_of(args.begin(), args.end(), [&](NodeId arg) { return needs_64_bits(graph(), arg); });
   std::vector<Expr> values;
   for (const NodeId arg : args) {
     if (!integers) {
@@ -255,8 +290,9 @@ Expr Lowering::map(const Node& node, Point& point) {
     const Expr x = value(node.args[0], point);
     if (node.type == ValueType::Boolean) return x != FloatPolicy::constant(x.type(), 0);
     if (node.type == ValueType::Real) return cast(real_, x);
-    // Positions are computed in 32 bits, which vectorizes on every target.
-    return reads_data(graph(), node.args[0]) ? cast<int64_t>(x) : cast<int32_t>(x);
+    if (x.type().is_float()) return converted(x, Int(64));
+    return needs_64_bits(graph(), node.args[0]) || is_conversion(graph(), node) ? cast<int64_t>(x)
+                                                                                : cast<int32_t>(x);
   }
   // Fusing here, and not in a later pass, gives a node the same bits wherever it is computed.
   for (const int side : {0, 1}) {
@@ -279,9 +315,10 @@ Expr Lowering::arithmetic(const Node& node, Point& point) {
     case P::Mul:
       return wrapping(x[0], x[1], std::multiplies());
     case P::Div:
+      if (node.type == ValueType::Integer) return floor_divided(x[0], x[1], false);
       return truncates ? kernels::integer_divide(x[0], x[1]) : x[0] / x[1];
     case P::Mod:
-      return x[0] % x[1];
+      return floor_divided(x[0], x[1], true);
     case P::Neg:
       return truncates ? wrapping(cast<int64_t>(0), x[0], std::minus()) : FloatPolicy::negate(x[0]);
     case P::Min:

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 
+#include "ops/dsl/masks.h"
 #include "schedules/fused_rows.h"
 #include "schedules/kernel_graph.h"
 
@@ -57,7 +58,8 @@ bool is_window_gather(const Graph& graph, NodeId id) {
 std::optional<Contraction> match_contraction(const Graph& graph, NodeId id) {
   const Node sum = graph[id];
   if (!is_reduce(sum) || sum.primitive != Primitive::Add || sum.type != ValueType::Real) return {};
-  const Node product = graph[sum.args[0]];
+  const NodeId under_mask = masked_product(graph, id);
+  const Node product = graph[under_mask == kNone ? sum.args[0] : under_mask];
   if (!is_map(product, Primitive::Mul)) return {};
   const AxisSet a = graph[product.args[0]].axes;
   const AxisSet b = graph[product.args[1]].axes;

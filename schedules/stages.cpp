@@ -218,7 +218,7 @@ Func reduce_in_order(Lowering& lowering, const Stage& stage, Point point,
   Point first = point;
   Halide::Region region;
   for (const int loop : members(stage.over)) region.emplace_back(0, lowering.extent(loop));
-  const Halide::RDom terms(region);
+  Halide::RDom terms(region);
   int dim = 0;
   for (const int loop : members(stage.over)) {
     first.at[loop] = 0;
@@ -227,6 +227,10 @@ Func reduce_in_order(Lowering& lowering, const Stage& stage, Point point,
   const Accumulator accumulator(lowering, stage);
   Func running("running");
   running(args) = accumulator.start(first);
+  if (lowering.kernel().repairs) {
+    terms.where(lowering.value(lowering.graph()[lowering.kernel().values.back()].args[0], first));
+    terms.where(!FloatPolicy::is_nan(running(args)));
+  }
   running(args) = accumulator.step(running(args), point);
   return running;
 }

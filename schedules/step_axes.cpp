@@ -55,6 +55,8 @@ void StepAxes::separate(AxisSet axes) {
   classes_ = std::move(refined);
 }
 
+bool StepAxes::reads_its_result() const { return std::ranges::count(slots_, writes_[0]) > 1; }
+
 Loop StepAxes::loop_for(int axis) const {
   const auto has_axis = [&](AxisSet axes) { return contains(axes, axis); };
   return {*std::find_if(classes_.begin(), classes_.end(), has_axis), contains(indexed_, axis)};

@@ -19,6 +19,7 @@ class StepAxes {
   [[nodiscard]] const std::vector<int>& writes() const { return writes_; }
   /// Those that vary along some axis or read a tensor, arguments first.
   [[nodiscard]] const std::vector<NodeId>& nodes() const { return nodes_; }
+  [[nodiscard]] bool reads_its_result() const;
   [[nodiscard]] const PlainFunction* plain() const { return plain_; }
   [[nodiscard]] AxisSet all() const;
 
@@ -64,6 +65,8 @@ void finish_form(KernelGraph& form, Pattern pattern, int lead);
 /// One form for each choice of innermost loop, of a step with no contraction.
 std::vector<KernelGraph> forms_by_inner_loop(const StepAxes& axes);
 KernelGraph plain_form(const StepAxes& axes);
+/// See Step::repair.
+KernelGraph repair_form(const StepAxes& axes);
 
 /// The axes of the taps of a gather through windows.
 AxisSet taps_of(const Graph& graph, const Node& gather);

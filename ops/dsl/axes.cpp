@@ -79,6 +79,11 @@ void Axis::set_size(const Scalar& extent) const {
       graph().cast(uniform_node(extent, "an axis's size"), ValueType::Integer);
 }
 
+Axis Axis::limited() const {
+  recorded().axes[id()].rank_is_limit = true;
+  return *this;
+}
+
 void Axis::set_sizes(const Integers& extents) const {
   recorded().axes[id_].sized_by = extents.parameter();
 }

@@ -88,6 +88,13 @@ NodeId Definition::load(int slot) {
   return graph.load(slot, variant.slots[slot].type, variant.slots[slot].axes());
 }
 
+NodeId Definition::identity(NodeId value) {
+  return graph.intern({.kind = NodeKind::Identity,
+                       .axes = graph[value].axes,
+                       .element = static_cast<int>(graph.nodes().size()),
+                       .args = {value}});
+}
+
 IndexCheck& Definition::check_index(NodeId index, NodeId limit, const std::string& argument,
                                     bool wraps) {
   using dsl::Tensor;

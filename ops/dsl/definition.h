@@ -30,6 +30,12 @@ struct Definition {
   Graph graph;
   std::vector<int> selector_choices;         ///< How many values each selector has.
   std::map<NodeId, NodeId> tangent_rules;    ///< Overrides the table of forward rules.
+  /// Values whose rule only restates their derivative, so that higher orders can do without it.
+  std::set<NodeId> exact_rules;
+  std::string rule_op_prefix;
+  std::set<NodeId> rule_ops;  ///< The values whose rule ops the derivatives call.
+  /// By a gradient's slot, those that its rule ops read, and that must be saved for it too.
+  std::map<int, std::set<int>> read_at_higher_orders;
   std::map<int, NodeId> explicit_gradients;  ///< By input slot.
   std::map<NodeId, NodeId> known;            ///< Forward values that a backward op is given.
   bool composite_derivatives = false;
@@ -46,6 +52,12 @@ struct Definition {
   /// A slot with one term for each of `axes`.
   int temporary(NodeId value, const std::string& name);
   NodeId load(int slot);
+  /// A node for `value` that no other expression shares.
+  NodeId identity(NodeId value);
+  /// Whether differentiating the node's own graph could contradict its tangent rule.
+  [[nodiscard]] bool has_own_rule(NodeId id) const {
+    return tangent_rules.contains(id) && !exact_rules.contains(id);
+  }
   /// Adds the check that `index` lies in [0, limit), or in [-limit, limit) if it `wraps`.
   IndexCheck& check_index(NodeId index, NodeId limit, const std::string& argument, bool wraps);
   [[nodiscard]] std::string axis_names(AxisSet axes) const;
@@ -62,6 +74,8 @@ std::vector<RegisteredOp>& registered_ops();
 
 /// Runs the op's body once for each choice of its selectors.
 std::vector<Definition> record_variants(const RegisteredOp& op);
+
+void require_determined_axes(const Definition& definition);
 
 /// The definition whose body is running.
 Definition& current_definition();

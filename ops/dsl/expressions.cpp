@@ -228,18 +228,26 @@ Tensor at_max(const Tensor& key, const Tensor& payload, const Axes& over, Where 
   return reduce("at_max()", Primitive::AtMax, {key.node(), payload.node()}, over, where);
 }
 
-Moments moments(const Tensor& x, const Axes& over) {
+Moments moments(const Tensor& x, const Axes& over, const Tensor& scale) {
   // No elements give zeros, since NaN would reach gradients that must be zero.
   const Scalar count = to_real(maximum(size(over), 1));
   const auto average = [&](const Tensor& terms) { return sum(terms, over) / count; };
+  const auto unscaled = [&](const Tensor& value) {
+    return to_real(scale).node() == graph().constant(1) ? value : value / scale;
+  };
+  const auto with_exact_tangent = [](const Tensor& value, const Tensor& rule) {
+    const Tensor result = with_tangent(value, rule);
+    internal::current_definition().exact_rules.insert(result.node());
+    return result;
+  };
   // The second pass also measures the rounding error of the first, so constant data is exact.
-  const Tensor rough = average(x);
-  const Tensor offset = x - rough;
+  const Tensor rough = average(x * scale);
+  const Tensor offset = x * scale - rough;
   const Tensor error = average(offset);
-  const Tensor center = with_tangent(rough + error, average(d(x)));
-  const Tensor variance = maximum(average(offset * offset) - error * error, 0);
+  const Tensor center = with_exact_tangent(unscaled(rough + error), average(d(x)));
+  const Tensor variance = unscaled(unscaled(maximum(average(offset * offset) - error * error, 0)));
   // The mean's tangent drops out of the variance's, since the offsets sum to zero.
-  return {center, with_tangent(variance, 2 * average((x - center) * d(x)))};
+  return {center, with_exact_tangent(variance, 2 * average((x - center) * d(x)))};
 }
 
 Tensor window(const Axis& position, const Axis& tap, const Scalar& stride, const Scalar& padding,
@@ -265,8 +273,19 @@ Tensor with_tangent(const Tensor& value, const Tensor& rule) {
     throw DefinitionError("a tangent rule has the axes " + definition.axis_names(extra) +
                           ", which its value lacks");
   }
-  definition.tangent_rules[value.node()] = rule.node();
-  return value;
+  NodeId id = to_real(value).node();
+  const NodeId tangent =
+      to_real(rule).node() == graph().constant(0) ? graph().zero() : to_real(rule).node();
+  const auto earlier = definition.tangent_rules.find(id);
+  const bool has_a_tangent =
+      graph()[id].kind == NodeKind::Load ||
+      (earlier != definition.tangent_rules.end() && earlier->second != tangent) ||
+      graph().any_of(tangent, [&](const internal::Node& part) {
+        return part.kind == NodeKind::Tangent && part.args[0] == id;
+      });
+  if (graph()[id].uniform ? !graph().is_zero(tangent) : has_a_tangent) id = definition.identity(id);
+  definition.tangent_rules[id] = tangent;
+  return Tensor::from_node(id);
 }
 
 Tensor pullback(const Tensor& y, const Tensor& cotangent, const Tensor& x) {

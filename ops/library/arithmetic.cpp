@@ -37,8 +37,8 @@ HG_OP(rsub) {
 }
 
 HG_OP(mul) {
-  const auto [a, b] = broadcast_pair(op, Also::IntegersAndBool);
-  op.output("out", a * b);
+  auto [a, b] = broadcast_pair(op, Also::IntegersAndBool);
+  op.output("out", a.may_be_wider() * b.may_be_wider());
 }
 
 HG_OP(addcmul) {

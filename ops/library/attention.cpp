@@ -47,19 +47,25 @@ struct Attention {
                  .constant()),
         given_scale(op.optional_real("scale").examples({0.5, 1})),
         scale(select(given_scale.given(), given_scale, rsqrt(to_real(maximum(at.d.size(), 1))))),
-        scores(select(causal && at.key.index() > at.query.index(), -kInfinity,
-                      sum(q * k, {at.d}) * scale + mask)) {
+        hidden(causal && at.key.index() > at.query.index()),
+        scores(select(hidden, -kInfinity, sum(q * k, {at.d}) * scale + mask)) {
     op.require(dropout == 0, "dropout_p", "must be 0, as in ATen's op");
+  }
+
+  /// A hidden key or value may be anything, such as the unused part of a cache.
+  [[nodiscard]] Tensor seen(const Tensor& x) const { return select(hidden, 0, x); }
+  [[nodiscard]] Tensor weighted(const Tensor& weights, const Tensor& by_key) const {
+    return sum(seen(weights * by_key), {at.key});
   }
 
   [[nodiscard]] Gradients gradients(const Tensor& out, const Tensor& logsumexp, const Tensor& g,
                                     const Tensor& g_logsumexp) const {
-    const Tensor p = exp(scores - logsumexp);
+    const Tensor p = seen(exp(scores - logsumexp));
     const Tensor centered = sum(g * v, {at.e}) - sum(g * out, {at.e});
     // This sum would be 0, had the saved output not been rounded.
-    const Tensor remainder = select(rounds_output, sum(p * centered, {at.key}), 0);
-    const Tensor g_scores = p * (centered - (remainder - g_logsumexp)) * scale;
-    return {sum(g_scores * k, {at.key}), sum(g_scores * q, {at.group, at.query}),
+    const Tensor remainder = select(rounds_output, weighted(p, centered), 0);
+    const Tensor g_scores = seen(p * (centered - (remainder - g_logsumexp)) * scale);
+    return {weighted(g_scores, k), sum(g_scores * q, {at.group, at.query}),
             sum(p * g, {at.group, at.query})};
   }
 
@@ -69,7 +75,7 @@ struct Attention {
   Attribute dropout, causal;
   Input mask;
   Attribute given_scale;
-  Tensor scale, scores;
+  Tensor scale, hidden, scores;
 };
 
 }  // namespace
@@ -84,16 +90,16 @@ HG_OP(_scaled_dot_product_flash_attention_for_cpu) {
   // A query that sees no key gives zeros.
   const Tensor top = max(a.scores, {at.key});
   const Tensor shift = select(top == -kInfinity, 0, top);
-  const Tensor weights = exp(a.scores - shift);
+  const Tensor weights = a.seen(exp(a.scores - shift));
   const Tensor total = select(top == -kInfinity, 1, sum(weights, {at.key}));
-  const Tensor y = sum(weights * v, {at.key}) / total;
+  const Tensor y = a.weighted(weights, v) / total;
   const Tensor logsumexp = shift + log(total);
 
-  const Tensor p = exp(a.scores - logsumexp);
+  const Tensor p = a.seen(exp(a.scores - logsumexp));
   const Tensor moved = (sum(d(q) * k, {at.d}) + sum(q * d(k), {at.d})) * a.scale;
-  const Tensor drift = sum(p * moved, {at.key});
+  const Tensor drift = a.weighted(p, moved);
   with_tangent(logsumexp, drift);
-  with_tangent(y, sum(p * (moved - drift) * v, {at.key}) + sum(p * d(v), {at.key}));
+  with_tangent(y, a.weighted(p * (moved - drift), v) + a.weighted(p, d(v)));
 
   const Tensor g = op.cotangent(op.output("output", at.result(), y).layout_like(q));
   const Tensor g_logsumexp = op.cotangent(op.output("logsumexp", at.rows(), logsumexp).wide());

@@ -22,7 +22,7 @@ void define(Op& op, Tensor (*activation)(const Tensor&), bool may_train = true) 
                eps = op.real("eps", 1e-5).examples({1e-5, 0.25});
 
   const auto [mean, variance] =
-      training ? moments(x, {norm.n, norm.s}) : Moments{running_mean, running_var};
+      training ? norm.statistics(x) : Moments{running_mean, running_var};
   const Tensor rstd = rsqrt(variance + eps);
   op.output("out", activation(BatchNorm::normalize(x, mean, rstd, weight, bias)));
   if (!training) {

@@ -15,6 +15,9 @@ struct BatchNorm {
     return op.input(name, {c}).or_else(absent).may_be_wider();
   }
 
+  /// ATen sums these in f64, so the sum of the squares may be far beyond f32.
+  [[nodiscard]] Moments statistics(const Tensor& x) const { return moments(x, {n, s}, 0x1p-16); }
+
   static Tensor normalize(const Tensor& x, const Tensor& mean, const Tensor& rstd,
                           const Tensor& weight, const Tensor& bias) {
     return (x - mean) * (rstd * weight) + bias;

@@ -16,7 +16,7 @@ HG_OP(native_batch_norm_backward) {
   const Integers mask = op.output_mask("output_mask", 3);
 
   const auto [mean, variance] =
-      training ? moments(x, {norm.n, norm.s}) : Moments{running_mean, running_var};
+      training ? norm.statistics(x) : Moments{running_mean, running_var};
   const Tensor rstd = rsqrt(variance + eps);
   if (training) {
     op.require(save_mean.given(), "save_mean", "is needed in training");

@@ -22,7 +22,7 @@ class Convolution {
         g_(op.axis("groups", groups_)),
         ci_(op.axis("Cin")),
         co_(op.axis("Cout")),
-        rows_(slide(0, op.axes("H", 0, 1))),
+        rows_(slide(0, op.axes("H", 0, 1).limited())),
         columns_(slide(1, op.axis("W"))) {
     op.require(groups_ > 0, "groups", "must be positive, not {}", {groups_});
     op.require(size({rows_.tap, columns_.tap}) > 0, "weight", "has an empty kernel");
@@ -123,8 +123,9 @@ class Convolution {
       mirrored.push_back(
           {spread, window(along.pixel, along.tap, 1, -along.padding, -along.dilation)});
     }
-    return sum(select(on_grid, features.at(sources), 0).at(mirrored, 0) * weight,
-               {co_, rows_.tap, columns_.tap});
+    // The zeros between and around the features are no terms, whatever the tap.
+    const Tensor terms = select(on_grid, features.at(sources), 0).at(mirrored, 0) * weight;
+    return sum(select(on_grid.at(mirrored, false), terms, 0), {co_, rows_.tap, columns_.tap});
   }
 
   Op& op_;

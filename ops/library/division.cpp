@@ -16,6 +16,8 @@ Tensor checked(Op& op, Input divisor) {
 
 HG_OP(div) {
   auto [a, b] = broadcast_pair(op, Also::IntegersAndBool, Gives::Float32);
+  a.may_be_wider();
+  b.may_be_wider();
   const std::string mode = op.choice("rounding_mode", {"none", "trunc", "floor"}, "none");
   if (mode == "none") {
     op.output("out", a / b.domain(0.5, 3));
@@ -27,8 +29,8 @@ HG_OP(div) {
 }
 
 HG_OP(floor_divide) {
-  const auto [a, b] = broadcast_pair(op, Also::Integers);
-  op.output("out", floor_divide(a, checked(op, b)));
+  auto [a, b] = broadcast_pair(op, Also::Integers);
+  op.output("out", floor_divide(a.may_be_wider(), checked(op, b.may_be_wider())));
 }
 
 HG_OP(fmod) {

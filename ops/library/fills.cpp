@@ -71,10 +71,16 @@ HG_OP(arange) {
   op.dtype("dtype");
   op.require(step > 0 || step < 0, "step", "must not be {}", {step});
   op.require(abs(start) < kInfinity && abs(end) < kInfinity, "end", "and start must be finite");
-  op.require(select(step > 0, start <= end, end <= start), "end",
-             "{} cannot be reached from {} in steps of {}", {end, start, step});
+  // A double holds only 53 bits of an integer.
+  const auto is_whole = [](const Scalar& x) { return trunc(x) == x; };
+  const Scalar exact = !op.is_floating() && is_whole(start) && is_whole(end) && is_whole(step) &&
+                       abs(end - start) < 0x1.fffp62;
+  const Scalar distance = to_integer(end) - to_integer(start);
+  op.require(select(exact, select(step > 0, distance >= 0, distance <= 0),
+                    select(step > 0, start <= end, end <= start)),
+             "end", "{} cannot be reached from {} in steps of {}", {end, start, step});
   const Scalar count = ceil((end - start) / step);
-  op.require(count < 0x1p62, "end", "gives too many elements, {}", {count});
-  const Axis n = op.axis("N", to_integer(count));
+  op.supports(count < 0x1p62, "end", "gives too many elements, {}", {count});
+  const Axis n = op.axis("N", select(exact, -(-distance / to_integer(step)), to_integer(count)));
   op.output("out", {n}, start + step * n.index());
 }

@@ -20,7 +20,7 @@ HG_OP(constant_pad_nd) {
   const Scalar value = select(op.is_bool(), given != 0, given);
   op.require(pad.length() % 2 == 0, "pad", "needs two numbers a dimension, but has {}",
              {pad.length()});
-  op.require(pad.length() <= 2 * kMostPadded, "pad", "may cover 8 dimensions at most");
+  op.supports(pad.length() <= 2 * kMostPadded, "pad", "may cover 8 dimensions at most");
 
   Shape padded{batch};
   std::vector<Index> shifted;

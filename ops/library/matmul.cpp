@@ -31,13 +31,17 @@ class Product {
     const Input b = op_.input(right, matrix(1, 2));
     const Scalar beta = op_.real("beta", 1).truncates().examples({1, 0, -2});
     const Scalar alpha = op_.real("alpha", 1).truncates();
-    // With beta 0, NaN in `self` must not reach the result.
-    const Tensor y = alpha * sum(a * b, {axes_[1]}) + select(beta == 0, 0, beta * c);
+    // With a factor of 0, NaN in its term must not reach the result.
+    const auto times = [](const Scalar& factor, const Tensor& term) {
+      return select(factor == 0, 0, factor * term);
+    };
+    const Tensor y = times(alpha, sum(a * b, {axes_[1]})) + times(beta, c);
     const Tensor g = op_.cotangent(op_.output("out", matrix(0, 2), y));
-    op_.gradient(a, alpha * sum(g * b, {axes_[2]}));
-    op_.gradient(b, alpha * sum(a * g, {axes_[0]}));
-    op_.composite_gradient(a, call("mul", {call(name_, {g, Operand(b).t()}), alpha}));
-    op_.composite_gradient(b, call("mul", {call(name_, {Operand(a).t(), g}), alpha}));
+    op_.gradient(a, times(alpha, sum(g * b, {axes_[2]})));
+    op_.gradient(b, times(alpha, sum(a * g, {axes_[0]})));
+    const std::string name = batch_.empty() ? "addmm" : "baddbmm";
+    op_.composite_gradient(a, call(name, {0, g, Operand(b).t(), 0, alpha}));
+    op_.composite_gradient(b, call(name, {0, Operand(a).t(), g, 0, alpha}));
   }
 
  private:

@@ -133,6 +133,10 @@ void call_jvp(PreparedCall& prepared, const Request& request, std::span<const Te
               const Slots& tangents, std::span<Tensor> results) {
   const BoundCall& call = prepared.call;
   if (!prepared.has_derivative) require_derivative(call);
+  if (call.op.jvp == Source::None && call.op.vjp != Source::None) {
+    fail(call.op.name, "its JVP", "cannot be derived, and only its gradient is stated",
+         ErrorKind::Unsupported);
+  }
   const FewTensors flat = checked_tangents(prepared, request, tangents);
   check_per_output(call, request.device, outputs, "");
   if (call.op.jvp == Source::Composite) {

@@ -116,6 +116,12 @@ Arrays flattened(const ArraySlots& slots) {
 bool jvp_is_transpose_of_vjp(Sample& sample) {
   const Op& op = sample.op;
   const Backward backward(sample);
+  if (!sample.has_jvp()) {
+    expect_error("a JVP that it does not list", [&] {
+      (void)op.jvp(to_tensors(sample.arguments), as_slots(backward.outputs), {});
+    });
+    return true;
+  }
   const ArraySlots tangents = sample.draw_tangents();
   // A stated gradient may read other saved values than the JVP, so the outputs' errors count.
   const Arrays outputs = Reference().forward(op.loaded(), sample.arguments).outputs;

@@ -24,6 +24,12 @@ double largest_finite_magnitude(const std::vector<Cell>& cells) {
   return largest;
 }
 
+bool reads_tensor(const Variant& variant, NodeId id) {
+  const Node& node = variant.nodes[id];
+  return node.kind == NodeKind::Load ||
+         std::ranges::any_of(node.args, [&](NodeId arg) { return reads_tensor(variant, arg); });
+}
+
 }  // namespace
 
 int64_t axis_extent(const Binding& entry, int axis) {
@@ -33,11 +39,18 @@ int64_t axis_extent(const Binding& entry, int axis) {
   return count;
 }
 
-bool sums_products(const Variant& variant, const Node& node) {
-  if (node.kind != NodeKind::Reduce || node.primitive != Primitive::Add) return false;
-  const Node& term = variant.nodes[node.args[0]];
-  return term.kind == NodeKind::Map && term.primitive == Primitive::Mul &&
-         term.type == ValueType::Real && !term.uniform;
+NodeId summed_product(const Variant& variant, const Node& node) {
+  if (node.kind != NodeKind::Reduce || node.primitive != Primitive::Add) return kNone;
+  NodeId id = node.args[0];
+  const Node& choice = variant.nodes[id];
+  if (choice.primitive == Primitive::Select && is_nothing(variant.nodes[choice.args[2]]) &&
+      !reads_tensor(variant, choice.args[0]) && variant.nodes[choice.args[1]].axes == choice.axes) {
+    id = choice.args[1];
+  }
+  const Node& term = variant.nodes[id];
+  const bool is_product = term.kind == NodeKind::Map && term.primitive == Primitive::Mul &&
+                          term.type == ValueType::Real && !term.uniform;
+  return is_product ? id : kNone;
 }
 
 GraphEvaluator::GraphEvaluator(const BoundCall& call, const Binding& entry,
@@ -138,12 +151,6 @@ GraphEvaluator::Field GraphEvaluator::load(const Node& node) const {
   return values;
 }
 
-bool GraphEvaluator::reads_tensor(NodeId id) const {
-  const Node& node = variant_.nodes[id];
-  return node.kind == NodeKind::Load || std::any_of(node.args.begin(), node.args.end(),
-                                                    [&](NodeId arg) { return reads_tensor(arg); });
-}
-
 GraphEvaluator::Field GraphEvaluator::as_rounded(NodeId id) {
   const Node& node = variant_.nodes[id];
   Field values = node.kind == NodeKind::Map && !node.uniform ? map(node, true) : field(id);
@@ -155,7 +162,7 @@ GraphEvaluator::Field GraphEvaluator::as_rounded(NodeId id) {
 GraphEvaluator::Field GraphEvaluator::map(const Node& node, bool rounds) {
   // A position that is computed in floating point has no bound short of a whole element.
   rounds |= node.primitive == Primitive::Cast && node.type == ValueType::Integer &&
-            !reads_tensor(node.args[0]);
+            !reads_tensor(variant_, node.args[0]);
   std::vector<Field> rounded;
   rounded.reserve(node.args.size());
   std::vector<std::pair<const Cell*, Sizes>> sources;
@@ -176,7 +183,8 @@ GraphEvaluator::Field GraphEvaluator::map(const Node& node, bool rounds) {
 }
 
 GraphEvaluator::Field GraphEvaluator::sum_of_products(const Node& node) {
-  const Node& term = variant_.nodes[node.args[0]];
+  const NodeId product = summed_product(variant_, node);
+  const Node& term = variant_.nodes[product];
   const Field& a = field(term.args[0]);
   const Field& b = field(term.args[1]);
   const Sizes a_starts = offsets_in(node.axes, term.args[0]);
@@ -184,9 +192,24 @@ GraphEvaluator::Field GraphEvaluator::sum_of_products(const Node& node) {
   const Sizes a_steps = offsets_in(node.over, term.args[0]);
   const Sizes b_steps = offsets_in(node.over, term.args[1]);
   Field values(a_starts.size());
+  const NodeId mask = product == node.args[0] ? kNone : variant_.nodes[node.args[0]].args[0];
+  const Sizes mask_starts = mask == kNone ? Sizes() : offsets_in(node.axes, mask);
+  const Sizes mask_steps = mask == kNone ? Sizes() : offsets_in(node.over, mask);
+  Sizes a_kept = a_steps;
+  Sizes b_kept = b_steps;
   for (size_t at = 0; at < values.size() && !a_steps.empty(); ++at) {
+    if (mask != kNone) {
+      const Cell* holds = &field(mask)[mask_starts[at]];
+      a_kept.clear();
+      b_kept.clear();
+      for (size_t step = 0; step < mask_steps.size(); ++step) {
+        if (holds[mask_steps[step]].value == 0) continue;
+        a_kept.push_back(a_steps[step]);
+        b_kept.push_back(b_steps[step]);
+      }
+    }
     values[at] =
-        arithmetic_.sum_of_products(term, &a[a_starts[at]], a_steps, &b[b_starts[at]], b_steps);
+        arithmetic_.sum_of_products(term, &a[a_starts[at]], a_kept, &b[b_starts[at]], b_kept);
   }
   if (compute_dtype(call_.dtype) != DType::F32 || !may_take_winograd(variant_, entry_))
     return values;
@@ -198,7 +221,7 @@ GraphEvaluator::Field GraphEvaluator::sum_of_products(const Node& node) {
 }
 
 GraphEvaluator::Field GraphEvaluator::sum(const Node& node) {
-  if (sums_products(variant_, node)) return sum_of_products(node);
+  if (summed_product(variant_, node) != kNone) return sum_of_products(node);
   const Field& terms = field(node.args[0]);
   const Sizes from = offsets_in(node.axes | node.over, node.args[0]);
   const Sizes to = offsets(node.axes | node.over, node.axes);

@@ -10,8 +10,8 @@ namespace halograd::check {
 /// The points along an axis, whose dimensions count as one.
 int64_t axis_extent(const internal::Binding& entry, int axis);
 
-/// Whether the node is a sum of products of real numbers.
-bool sums_products(const internal::Variant& variant, const internal::Node& node);
+/// The product whose terms the node sums, all or by a mask of positions, or kNone.
+internal::NodeId summed_product(const internal::Variant& variant, const internal::Node& node);
 
 /// For one entry of a call.
 class GraphEvaluator {
@@ -30,7 +30,6 @@ class GraphEvaluator {
 
   const Field& field(internal::NodeId id);
   [[nodiscard]] Field load(const internal::Node& node) const;
-  [[nodiscard]] bool reads_tensor(internal::NodeId id) const;
   /// With each step rounded as a kernel rounds it, and so with no error.
   Field as_rounded(internal::NodeId id);
   Field map(const internal::Node& node, bool rounds = false);

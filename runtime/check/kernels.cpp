@@ -22,10 +22,12 @@ void check_derivatives(Sample& sample, const Tensors& outputs) {
   expect_close("the gradient of", op, to_arrays(gradients),
                Reference().vjp(op.loaded(), sample.arguments, saved, cotangents));
 
-  const ArraySlots tangents = sample.draw_tangents();
-  const Slots moved = op.jvp(arguments, as_slots(outputs), to_tensors(tangents));
-  expect_close("the tangent of", op, to_arrays(from_slots(moved)),
-               Reference().jvp(op.loaded(), sample.arguments, saved, tangents));
+  if (sample.has_jvp()) {
+    const ArraySlots tangents = sample.draw_tangents();
+    const Slots moved = op.jvp(arguments, as_slots(outputs), to_tensors(tangents));
+    expect_close("the tangent of", op, to_arrays(from_slots(moved)),
+                 Reference().jvp(op.loaded(), sample.arguments, saved, tangents));
+  }
   expect_arguments(op, arguments, sample.arguments);
 }
 

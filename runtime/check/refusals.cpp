@@ -116,6 +116,7 @@ class Refusals {
 
   /// False if no argument has a tangent.
   [[nodiscard]] bool try_misfit_tangent() const {
+    if (!sample_.has_jvp()) return false;
     ArraySlots spoiled = sample_.draw_tangents();
     const std::string fault =
         spoil_one(spoiled[sample_.random.below(spoiled.size())], sample_.random);
@@ -202,7 +203,7 @@ bool refuses_one_bad_call(Sample& sample) {
   const BadCall& call = calls[random.below(calls.size())];
   if (!derives) {
     refusals.try_forward(call);
-  } else if (random.one_in(2)) {
+  } else if (random.one_in(2) || !sample.has_jvp()) {
     refusals.try_vjp(call);
   } else {
     refusals.try_jvp(call);

@@ -43,7 +43,8 @@ Results run_all(const Sample& sample, const Seeds& seeds) {
   keep("the state ", op.argument_names(), states);
   if (!sample.is_differentiable()) return results;
   keep("the gradient of ", op.argument_names(), op.vjp(arguments, outputs, seeds.cotangents));
-  keep("the tangent of ", op.output_names(), op.jvp(arguments, outputs, seeds.tangents));
+  if (sample.has_jvp())
+    keep("the tangent of ", op.output_names(), op.jvp(arguments, outputs, seeds.tangents));
   return results;
 }
 

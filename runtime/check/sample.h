@@ -35,6 +35,7 @@ class Sample {
   [[nodiscard]] const internal::Slot* slot_of(size_t parameter) const;
   /// Whether the call has a VJP and a JVP.
   [[nodiscard]] bool is_differentiable() const;
+  [[nodiscard]] bool has_jvp() const { return op.loaded().jvp != internal::Source::None; }
 
   /// Values from [-1, 1].
   Array draw_like(const TensorSpec& spec);

@@ -33,9 +33,11 @@ constexpr double kCostOfTerm = 1.0 / 8;
 std::vector<double> costs_of_points(const Variant& variant) {
   std::vector<double> costs(variant.nodes.size(), kCostOfTerm);
   for (const Node& node : variant.nodes) {
-    for (const NodeId arg : node.args) {
-      if (!sums_products(variant, node)) costs[arg] = 1;
-    }
+    for (const NodeId arg : node.args) costs[arg] = 1;
+  }
+  for (const Node& node : variant.nodes) {
+    if (const NodeId product = summed_product(variant, node); product != kNone)
+      costs[product] = costs[node.args[0]] = kCostOfTerm;
   }
   return costs;
 }

@@ -236,6 +236,7 @@ std::vector<int> Binding::term_ranks(const Slot& slot, const std::vector<Sym>& s
   std::vector<int> room;
   int least = 0;
   int most = 0;
+  bool is_limited = false;
   for (const Term& term : slot.shape) {
     const std::optional<int> known = known_rank(term);
     const AxisInfo& info = variant_.axes[term.axes[0]];
@@ -246,6 +247,7 @@ std::vector<int> Binding::term_ranks(const Slot& slot, const std::vector<Sym>& s
       fewest = info.min_rank;
       utmost = is_empty(shape) ? info.max_rank : std::max(utmost, 1);
     }
+    is_limited |= info.rank_is_limit && !known;
     ranks.push_back(fewest);
     room.push_back(utmost - fewest);
     least += ranks.back();
@@ -254,7 +256,8 @@ std::vector<int> Binding::term_ranks(const Slot& slot, const std::vector<Sym>& s
   const int rank = static_cast<int>(shape.size());
   if (rank < least || rank > most) {
     refuse(slot.name,
-           "must have " + dimensions(least, most) + ", but has the shape " + sizes_text(shape));
+           "must have " + dimensions(least, most) + ", but has the shape " + sizes_text(shape),
+           is_limited && rank > most ? ErrorKind::Unsupported : ErrorKind::InvalidArgument);
   }
   int spare = rank - least;
   for (size_t term = ranks.size(); term-- > 0;) {

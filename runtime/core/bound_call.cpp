@@ -240,8 +240,9 @@ void BoundCall::normalize_arguments(bool partial) {
         return e.is_constant() && (e.is_real() || e.integer() < 0);
       };
       const auto is_one = [](const Sym& extent) { return extent == Sym(1); };
-      if (tensor.shape.size() > kMaxRank ||
-          std::any_of(tensor.shape.begin(), tensor.shape.end(), is_negative)) {
+      if (tensor.shape.size() > kMaxRank)
+        fail(op.name, parameter.name, "has more than 64 dimensions", ErrorKind::Unsupported);
+      if (std::any_of(tensor.shape.begin(), tensor.shape.end(), is_negative)) {
         fail(op.name, parameter.name, tensor.text() + " is not a valid shape");
       }
       if (item && !std::all_of(tensor.shape.begin(), tensor.shape.end(), is_one)) {
@@ -365,7 +366,15 @@ void BoundCall::fit_numbers_to_dtype() {
 }
 
 bool BoundCall::rounds_first(const Slot& slot) const {
-  if (slot.role != Role::Input || slot.type != ValueType::Real || slot.may_be_wider) return false;
+  if (slot.role != Role::Input || slot.type != ValueType::Real) return false;
+  if (slot.may_be_wider && (slot.converts || !op.promotes)) return false;
+  const auto has_one_element = [](const TensorSpec& tensor) {
+    return std::ranges::count(tensor.shape, Sym(1)) == std::ssize(tensor.shape);
+  };
+  if (slot.may_be_wider && is_floating(dtype) &&
+      std::ranges::all_of(arguments[slot.parameter].tensors, has_one_element)) {
+    return false;
+  }
   // A number keeps the digits that 16 bits would lose, unless the op compares with it.
   return !is_number(slot) || !is_floating(dtype) ||
          (!output_slots.empty() && variant->slots[output_slots[0]].type != ValueType::Real);

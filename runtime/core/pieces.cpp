@@ -49,6 +49,12 @@ class AlongAxis {
     const auto scales = [&](size_t sum, size_t factor) {
       return variant_.nodes[node.args[factor]].uniform && adds_up(node.args[sum]);
     };
+    if (node.primitive == Primitive::Select) {
+      const auto fits = [&](NodeId arm) {
+        return is_nothing(variant_.nodes[arm]) || adds_up(arm);
+      };
+      return variant_.nodes[node.args[0]].uniform && fits(node.args[1]) && fits(node.args[2]);
+    }
     if (node.primitive == Primitive::Mul) return scales(0, 1) || scales(1, 0);
     return node.primitive == Primitive::Div && node.type == ValueType::Real && scales(0, 1);
   }
@@ -60,8 +66,12 @@ class AlongAxis {
 
 bool can_cut(const Variant& variant, const Step& step, int axis) {
   const AlongAxis along(variant, axis);
-  return std::ranges::all_of(step.writes,
-                             [&](int slot) { return along.can_cut(variant.slots[slot]); });
+  return std::ranges::all_of(step.writes, [&](int slot) {
+    // The pieces of a sum would each need the result so far.
+    const bool is_reread = std::ranges::count(step.reads, slot) != 0;
+    return along.can_cut(variant.slots[slot]) &&
+           (!is_reread || contains(variant.slots[slot].axes(), axis));
+  });
 }
 
 /// A small build may lack the op.

@@ -1,6 +1,7 @@
 #include "runtime/core/planner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "runtime/core/errors.h"
@@ -101,6 +102,40 @@ void plan_route_or_kernel(Plan& plan, const Geometry& geometry, const Step& step
   plan.add(std::make_unique<RouteOrPlain>(std::move(routed), plan.take_code(first)));
 }
 
+class RepairIfAlarmed final : public Instruction {
+ public:
+  RepairIfAlarmed(Address alarm, DType dtype, Code repair)
+      : alarm_(alarm), dtype_(dtype), repair_(std::move(repair)) {}
+
+  void run(const RunState& state) const override {
+    const char* alarm = state.at(alarm_);
+    if (!std::isnan(dtype_ == DType::F32 ? *reinterpret_cast<const float*>(alarm)
+                                         : *reinterpret_cast<const double*>(alarm))) {
+      return;
+    }
+    for (const auto& instruction : repair_) instruction->run(state);
+  }
+
+ private:
+  Address alarm_;
+  DType dtype_;
+  Code repair_;
+};
+
+void plan_repair(Plan& plan, Geometry geometry, const Step& step) {
+  const Step repair{.reads = step.writes, .writes = step.writes, .forms = step.repair};
+  if (step.alarm.empty()) return plan_kernel(plan, geometry, repair, 0);
+  const Plan::Scope scope(plan);
+  const int alarm = step.alarm[0].buffers.back().slot;
+  const DType dtype = compute_dtype(geometry.call.dtype);
+  geometry.place_temporary(plan, alarm, dtype);
+  plan_kernel(plan, geometry, {.writes = {alarm}, .forms = step.alarm}, 0);
+  const size_t first = plan.length();
+  plan_kernel(plan, geometry, repair, 0);
+  plan.add(std::make_unique<RepairIfAlarmed>(geometry.views[alarm].address, dtype,
+                                             plan.take_code(first)));
+}
+
 }  // namespace
 
 void plan_step(Plan& plan, const Geometry& geometry, const Step& step) {
@@ -112,7 +147,11 @@ void plan_step(Plan& plan, const Geometry& geometry, const Step& step) {
   if (std::ranges::all_of(step.writes, [&](int slot) { return geometry.views[slot].empty; }))
     return;
   if (step.sorts != kNone) return plan_sort(plan, geometry, step);
-  if (!step.forms.empty()) return plan_route_or_kernel(plan, geometry, step);
+  if (!step.forms.empty()) {
+    plan_route_or_kernel(plan, geometry, step);
+    if (!step.repair.empty() && is_floating(geometry.call.dtype)) plan_repair(plan, geometry, step);
+    return;
+  }
   const Dims dims = geometry.dims_of(geometry.call.variant->slots[step.writes[0]].axes());
   plan_copy(plan, geometry.operand(step.writes[0], dims), geometry.operand(step.reads[0], dims));
 }

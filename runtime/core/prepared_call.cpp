@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/core/errors.h"
+#include "runtime/core/kernel_call.h"
 #include "runtime/core/shorthands.h"
 #include "runtime/core/strided.h"
 
@@ -21,6 +23,36 @@ BoundCall bind(const Request& request) {
   return {*request.twin, std::move(specs)};
 }
 
+/// Refuses what no call could work through, and extents that only an absent argument would tell.
+void check_sizes(const BoundCall& call) {
+  const Variant& variant = *call.variant;
+  for (const Binding& entry : call.entries) {
+    for (int axis = 0; axis < std::ssize(variant.axes); ++axis) {
+      if (std::ranges::all_of(entry.extents(axis), &Sym::is_constant)) continue;
+      const auto teller = std::ranges::find_if(variant.slots, [&](const Slot& slot) {
+        return slot.parameter != kNone && entry.input(slot) == nullptr &&
+               contains(slot.axes(), axis);
+      });
+      if (teller == variant.slots.end()) continue;
+      fail(call.op.name, teller->name,
+           "is needed, since no other argument tells the extent of " + variant.axes[axis].name);
+    }
+  }
+  const auto check = [&](const std::string& name, const TensorSpec& tensor) {
+    if (checked_numel(call.op.name, to_sizes(tensor.shape)) <= kMostElementsInPieces) return;
+    fail(call.op.name, name, "has more than 2^42 elements, as " + tensor.text(),
+         ErrorKind::Unsupported);
+  };
+  for (size_t index = 0; index < call.arguments.size(); ++index) {
+    for (const TensorSpec& tensor : call.arguments[index].tensors)
+      check(call.op.parameters[index].name, tensor);
+  }
+  for (size_t index = 0; index < call.outputs.size(); ++index) {
+    if (const std::optional<TensorSpec>& output = call.outputs[index])
+      check(variant.slots[call.output_slots[index]].name, *output);
+  }
+}
+
 }  // namespace
 
 PreparedCall::PreparedCall(const Request& request)
@@ -28,6 +60,7 @@ PreparedCall::PreparedCall(const Request& request)
       serial_(request.twin->serial.number),
       shares_(request.shares.begin(), request.shares.end()),
       numbers_(request.numbers.begin(), request.numbers.end()) {
+  check_sizes(call);
   const Variant& variant = *call.variant;
   has_derivative = is_floating(call.dtype) && !variant.slots_of(Role::Gradient).empty();
   for (const Tensor* tensor : request.tensors) layouts_.push_back(tensor->body().layout);

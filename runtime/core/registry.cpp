@@ -82,7 +82,7 @@ class Registry {
              "defines the op " + name + ", which " + peers.at(name).pack + " has already");
       }
       op.path = path;
-      if (pack.device == HG_PACK_CPU) own.push_back(&op);
+      if (pack.device == HG_PACK_CPU && !op.is_rule_op) own.push_back(&op);
     }
     const std::vector<const LoadedOp*>& kept = packs_[&pack] = std::move(own);
     peers.merge(added);
@@ -121,7 +121,9 @@ const LoadedOp& find(std::string_view name, bool library_first) {
     }
     std::vector<std::string> names;
     for (const OpsByName* ops : tiers) {
-      for (const auto& [known, op] : *ops) names.push_back(known);
+      for (const auto& [known, op] : *ops) {
+        if (!op.is_rule_op) names.push_back(known);
+      }
     }
     throw Error(ErrorKind::InvalidArgument,
                 "there is no op named '" + std::string(name) + "'" + suggestions(name, names));
@@ -185,7 +187,7 @@ void check_pack_format(std::string_view pack, uint64_t format) {
   if (format == HG_PACK_FORMAT) return;
   fail("pack", pack,
        "has format version " + std::to_string(format) + ", but this runtime reads version " +
-           std::to_string(HG_PACK_FORMAT),
+           std::to_string(HG_PACK_FORMAT) + "; rebuild it from its source",
        ErrorKind::Unsupported);
 }
 
@@ -238,6 +240,7 @@ std::vector<const LoadedOp*> all_ops(bool with_hidden) {
       if (with_hidden || !registry.users.contains(name)) all.push_back(&op);
     }
     for (const auto& [name, op] : registry.users) all.push_back(&op);
+    std::erase_if(all, [](const LoadedOp* op) { return op->is_rule_op; });
     std::ranges::stable_sort(all, {}, &LoadedOp::name);
     return all;
   });

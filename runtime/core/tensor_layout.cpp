@@ -34,7 +34,7 @@ void check_reach(std::string_view op, const Sizes& shape, const Sizes& strides) 
         __builtin_mul_overflow(std::max<int64_t>(shape[dim] - 1, 0), std::abs(strides[dim]),
                                &reach) ||
         reach > kLimit - span) {
-      fail(op, "strides", shape_text(strides) + " reach too far");
+      fail(op, "strides", shape_text(strides) + " reach too far", ErrorKind::Unsupported);
     }
     span += reach;
   }
@@ -127,7 +127,7 @@ int64_t checked_numel(std::string_view op, const Sizes& shape) {
     empty |= extent == 0;
     if (__builtin_mul_overflow(spanned, std::max<int64_t>(extent, 1), &spanned) ||
         spanned > kMostElements) {
-      fail(op, "shape", shape_text(shape) + " has too many elements");
+      fail(op, "shape", shape_text(shape) + " has too many elements", ErrorKind::Unsupported);
     }
   }
   return empty ? 0 : spanned;

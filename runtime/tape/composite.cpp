@@ -22,6 +22,12 @@ int gradient_slot(const BoundCall& call, size_t parameter) {
   return call.variant->derived(Role::Gradient, slot_of_parameter(*call.variant, parameter));
 }
 
+/// Whether the gradient has a rule or a graph. Otherwise it follows from the op's own calls.
+bool is_stated(const BoundCall& call, size_t parameter) {
+  const int slot = gradient_slot(call, parameter);
+  return rule_for(*call.variant, slot) != nullptr || call.variant->slots[slot].value != kNone;
+}
+
 /// One entry of a call, inside a trace.
 class RuleScope {
  public:
@@ -37,8 +43,11 @@ class RuleScope {
   /// The slot by the op's own rule, or else by its graph. None if it is zero.
   Value compute(int slot) {
     const Rule* rule = rule_for(*call_.variant, slot);
-    if (rule == nullptr)
-      return decompose(tracer_, call_, entry_, slot, [this](int from) { return read(from); });
+    if (rule == nullptr) {
+      return decompose(
+          tracer_, call_, entry_, slot, [this](int from) { return read(from); },
+          [this](const std::string& name, Value used) { return call_rule_op(name, used); });
+    }
     const ArgumentOf<Value> result = resolve(rule->value, ParameterKind::Tensor);
     if (result.tensors.empty())
       fail(call_.op.name, call_.variant->slots[slot].name, "its rule gives no tensor",
@@ -47,6 +56,24 @@ class RuleScope {
   }
 
  private:
+  Value call_rule_op(const std::string& name, Value used) {
+    TraceArguments arguments = arguments_;
+    for (size_t index = 0; index < arguments.size(); ++index) {
+      ArgumentOf<Value>& argument = arguments[index];
+      if (call_.op.parameters[index].list && !argument.tensors.empty())
+        argument = argument.tensors[entry_.entry()];
+    }
+    if (used.id >= 0) arguments.emplace_back(used);
+    return tracer_.call(find_callee(call_.op, name), std::move(arguments))[0];
+  }
+
+  /// A composite VJP is given no outputs, so one that a stated gradient reads is computed again.
+  const Values& outputs() {
+    if (call_.op.vjp != Source::Composite) return outputs_;
+    if (recomputed_.empty()) recomputed_ = tracer_.call(call_.op, arguments_);
+    return recomputed_;
+  }
+
   Value read(int slot) {
     const Slot& info = call_.variant->slots[slot];
     if (info.parameter != kNone) {
@@ -57,7 +84,7 @@ class RuleScope {
     const int origin = info.role == Role::Output ? slot : info.origin;
     const auto output = std::find(call_.output_slots.begin(), call_.output_slots.end(), origin) -
                         call_.output_slots.begin();
-    const Value whole = (info.role == Role::Output ? outputs_ : cotangents_).at(output);
+    const Value whole = (info.role == Role::Output ? outputs() : cotangents_).at(output);
     if (whole.id < 0 || info.joined_along == kNone) return whole;
     return tracer_.narrow(whole, entry_.joined_dim(info), call_.joined_offset(info, entry_),
                           entry_.extents(info.joined_along)[0]);
@@ -144,6 +171,7 @@ class RuleScope {
   const TraceArguments& arguments_;
   const Values& outputs_;
   const Values& cotangents_;
+  Values recomputed_;
   std::map<int, Values> results_;
 };
 
@@ -280,19 +308,31 @@ std::vector<Values> append_vjp(Tracer& tracer, const BoundCall& call,
          ErrorKind::Unsupported);
   }
 
-  Reversal reversal(tracer, arguments, wanted);
-  if (call.op.vjp == Source::Composite) {
-    reversal.run(append_forward(tracer, call, arguments), cotangents);
+  // One value may be passed for two parameters, whose gradients must stay apart.
+  TraceArguments own = arguments;
+  SlotFlags by_reversal(wanted.size());
+  bool reverses = false;
+  for (size_t parameter = 0; parameter < wanted.size(); ++parameter) {
+    if (gradients[parameter].empty()) continue;
+    if (is_stated(call, parameter)) {
+      for (Value& value : own[parameter].tensors) {
+        if (call.op.vjp == Source::Composite) value = tracer.alias(value);
+      }
+    } else {
+      by_reversal[parameter] = wanted[parameter];
+      reverses = true;
+    }
   }
+  Reversal reversal(tracer, arguments, by_reversal);
+  if (reverses) reversal.run(append_forward(tracer, call, own), cotangents);
   for (const Binding& entry : call.entries) {
     RuleScope scope(tracer, call, entry, arguments, outputs, cotangents);
     for (size_t parameter = 0; parameter < wanted.size(); ++parameter) {
       const size_t index = call.op.parameters[parameter].list ? entry.entry() : 0;
       if (gradients[parameter].empty() || !wanted[parameter][index]) continue;
       const Value input = arguments[parameter].tensors[index];
-      const Value full = call.op.vjp == Source::Composite
-                             ? reversal.take(input)
-                             : scope.compute(gradient_slot(call, parameter));
+      const Value full = is_stated(call, parameter) ? scope.compute(gradient_slot(call, parameter))
+                                                    : reversal.take(input);
       if (full.id >= 0) gradients[parameter][index] = tracer.sum_to(full, tracer.spec(input));
     }
   }
@@ -310,12 +350,11 @@ TraceArguments declare_arguments(Tracer& tracer, const BoundCall& call) {
 }  // namespace
 
 bool has_composite_vjp(const BoundCall& call, const SlotFlags& wanted) {
-  for (size_t parameter = 0; parameter < wanted.size() && call.op.vjp != Source::Composite;
-       ++parameter) {
+  for (size_t parameter = 0; parameter < wanted.size(); ++parameter) {
     if (std::count(wanted[parameter].begin(), wanted[parameter].end(), true) == 0) continue;
     const int slot = gradient_slot(call, parameter);
-    if (rule_for(*call.variant, slot) == nullptr &&
-        !can_decompose(*call.variant, call.variant->slots[slot].value))
+    if (rule_for(*call.variant, slot) == nullptr && is_stated(call, parameter) &&
+        !can_decompose(*call.variant, call.variant->slots[slot].differentiable_value()))
       return false;
   }
   return true;

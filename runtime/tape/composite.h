@@ -28,6 +28,8 @@ class Tracer {
   Values call(const std::string& library_op, TraceArguments arguments) {
     return call(find_library_op(library_op), std::move(arguments));
   }
+  /// The same tensor as another value.
+  Value alias(Value value) { return view("reshape", {value, spec(value).shape}, spec(value)); }
   Value permute(Value value, const Sizes& dims);
   Value reshape(Value value, const std::vector<Sym>& shape);
   Value expand(Value value, const std::vector<Sym>& shape);
@@ -46,11 +48,14 @@ class Tracer {
 /// The value that a slot holds for one entry of a call, or none.
 using SlotReader = std::function<Value(int slot)>;
 
+/// Calls the rule op of that name on the entry's arguments. `used` may be none.
+using RuleOpCaller = std::function<Value(const std::string& name, Value used)>;
+
 /// Whether a graph uses only what registered ops can compute.
 bool can_decompose(const Variant& variant, NodeId root);
 /// Computes the slot's graph with one registered op for each node. None if the result is zero.
 Value decompose(Tracer& tracer, const BoundCall& call, const Binding& entry, int slot,
-                const SlotReader& read);
+                const SlotReader& read, const RuleOpCaller& call_rule_op);
 
 bool has_composite_vjp(const BoundCall& call, const SlotFlags& wanted);
 /// `has_cotangent` is by output.

@@ -56,16 +56,17 @@ AxisSet axes_below(const Variant& variant, NodeId root) {
 class Decomposer {
  public:
   Decomposer(Tracer& tracer, const BoundCall& call, const Binding& entry, const SlotReader& read,
-             const Slot& result)
+             const RuleOpCaller& call_rule_op, const Slot& result)
       : tracer_(tracer),
         call_(call),
         variant_(*call.variant),
         entry_(entry),
         read_(read),
-        dims_(tracer, variant_, entry, axes_below(variant_, result.value)) {}
+        call_rule_op_(call_rule_op),
+        dims_(tracer, variant_, entry, axes_below(variant_, result.differentiable_value())) {}
 
   Value store(const Slot& slot) {
-    const Value value = visit(slot.value);
+    const Value value = visit(slot.differentiable_value());
     return value.id < 0 ? value : dims_.to_slot(value, slot);
   }
 
@@ -91,6 +92,23 @@ class Decomposer {
     const Value value = tracer_.convert(rounds ? tracer_.convert(tensor, call_.dtype) : tensor,
                                         dtype_of(node.type));
     return dims_.from_slot(value, slot);
+  }
+
+  Value rule_op(const Node& node) {
+    const Slot& result = variant_.slots[node.index];
+    const Value used = node.args.empty() ? Value{} : dims_.to_slot(visit(node.args[0]), result);
+    return dims_.from_slot(call_rule_op_(variant_.calls[node.element].op, used), result);
+  }
+
+  Value cast(Value value, ValueType type) {
+    const DType dtype = dtype_of(type);
+    if (type == ValueType::Integer && is_floating(tracer_.spec(value).dtype)) {
+      const auto real = [&](double x) { return number(x, ValueType::Real); };
+      const auto far = static_cast<double>(kFarInteger);
+      const Value beyond = call("where", {call("lt", {real(0), value}), real(far), real(-far)});
+      value = call("where", {call("lt", {call("abs", {value}), real(0x1p63)}), value, beyond});
+    }
+    return tracer_.convert(value, dtype);
   }
 
   Value reduce(const Node& node, Value value) {
@@ -201,6 +219,7 @@ class Decomposer {
     if (node.kind == NodeKind::Zero) return {};
     if (node.uniform) return number(entry_.evaluate(id), node.type);
     if (node.kind == NodeKind::Load) return load(node);
+    if (node.kind == NodeKind::RuleOp) return rule_op(node);
     if (node.kind == NodeKind::Coordinate) return coordinate(members(node.axes)[0]);
     if (node.kind == NodeKind::Reduce) {
       if (const std::optional<Value> product = contract(node)) return *product;
@@ -221,7 +240,7 @@ class Decomposer {
       const Value start = call("sub", {call("mul", {args[0], args[2]}), args[3]});
       return call("add", {start, call("mul", {args[1], args[4]})});
     }
-    if (node.primitive == P::Cast) return tracer_.convert(args[0], dtype_of(node.type));
+    if (node.primitive == P::Cast) return cast(args[0], node.type);
     return call(op_for(node), {args.begin(), args.end()});
   }
 
@@ -236,6 +255,7 @@ class Decomposer {
   const Variant& variant_;
   const Binding& entry_;
   const SlotReader& read_;
+  const RuleOpCaller& call_rule_op_;
   Dimensions dims_;
   std::map<NodeId, Value> done_;
 };
@@ -245,19 +265,15 @@ class Decomposer {
 bool can_decompose(const Variant& variant, NodeId root) {
   const std::vector<bool> needed = needed_by(variant, root);
   for (NodeId id = 0; id <= root; ++id) {
-    const Node& node = variant.nodes[id];
-    if (needed[id] && (node.kind == NodeKind::Plain || node.kind == NodeKind::Sorted ||
-                       node.primitive == P::AtMax)) {
-      return false;
-    }
+    if (needed[id] && has_no_registered_op(variant.nodes[id])) return false;
   }
   return true;
 }
 
 Value decompose(Tracer& tracer, const BoundCall& call, const Binding& entry, int slot,
-                const SlotReader& read) {
+                const SlotReader& read, const RuleOpCaller& call_rule_op) {
   const Slot& result = call.variant->slots[slot];
-  return Decomposer(tracer, call, entry, read, result).store(result);
+  return Decomposer(tracer, call, entry, read, call_rule_op, result).store(result);
 }
 
 }  // namespace halograd::internal

@@ -20,7 +20,9 @@ inline std::vector<OpKernel> kernels_of(OpDescriptor& op) {
     const std::array programs = {&variant.check, &variant.forward, &variant.vjp, &variant.jvp};
     for (size_t pass = 0; pass < programs.size(); ++pass) {
       for (Step& step : *programs[pass]) {
-        for (Kernel& form : step.forms) kernels.push_back({kPassNames[pass], &form});
+        for (std::vector<Kernel>* forms : {&step.forms, &step.repair, &step.alarm}) {
+          for (Kernel& form : *forms) kernels.push_back({kPassNames[pass], &form});
+        }
       }
     }
   }

@@ -13,7 +13,7 @@ class AuthorErrors(unittest.TestCase):
             (path.name, number, *found.groups())
             for path in sorted(source.glob("*.cpp"))
             for number, line in enumerate(path.read_text().splitlines(), 1)
-            if (found := re.search(r";  // (\w+): (.+)$", line))
+            if (found := re.search(r"[;{]  // (\w+): (.+)$", line))
         ]
         self.assertGreaterEqual(len(mistakes), 8)
         build = configure(source, "bad_ops", OPS=";".join(op for _, _, op, _ in mistakes))

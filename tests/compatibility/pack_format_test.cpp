@@ -1,10 +1,11 @@
-// Format 1 of packs stores fields by their order and enumerators by their numbers. If this test
-// fails, packs that users have built would be misread. Enumerators may be added at the end.
+// Format 2 of packs tags fields by their order and stores enumerators by their numbers. If this test
+// fails, packs that users have built would be misread. Either may be added at the end.
 #include <catch2/catch_test_macros.hpp>
 
 #include "halograd/internal/descriptor.h"
 #include "halograd/internal/math_functions.h"
 #include "halograd/internal/pack.h"
+#include "halograd/internal/serialize.h"
 #include "halograd/internal/shape_class.h"
 
 namespace halograd::internal {
@@ -56,28 +57,28 @@ bool count_from_zero(std::initializer_list<Enum> enumerators) {
     CHECK(count_from_zero({__VA_ARGS__})); \
   } while (false)
 
-TEST_CASE("descriptors have the fields of format 1") {
-  CHECK_FIELDS(OpDescriptor, "*u*s*i*suuu*uuu**u", name, parameters, selectors, variants, integers,
-               floats, promotes, arithmetics, vjp, jvp, serves);
+TEST_CASE("descriptors have the fields of format 2") {
+  CHECK_FIELDS(OpDescriptor, "*u*s*i*suuu*uuu**uu", name, parameters, selectors, variants, integers,
+               floats, promotes, arithmetics, vjp, jvp, serves, is_rule_op);
   CHECK_FIELDS(Parameter, "*uuuuu*d**d**uuuu", name, kind, list, optional, has_default,
                default_value, examples, words, promotes, truncates, seed);
   CHECK_FIELDS(Variant, "*i*s*s*s*s*s*s*s*s*s*s*su", selection, axes, nodes, slots, requirements,
                index_checks, calls, rules, check, forward, vjp, jvp, integer_result);
-  CHECK_FIELDS(AxisInfo, "*uiiiiiiiiiu", name, min_rank, max_rank, extent, sized_by, rank_of, whole,
-               picked_by, picked, pickers, inserted);
+  CHECK_FIELDS(AxisInfo, "*uiiiiiiiiiuu", name, min_rank, max_rank, extent, sized_by, rank_of, whole,
+               picked_by, picked, pickers, inserted, rank_is_limit);
   CHECK_FIELDS(Node, "uuuuuiidu*i", kind, type, primitive, axes, over, index, element, number,
                uniform, args);
-  CHECK_FIELDS(Slot, "*uuu*siiiiiiiduuuuuuddi", name, role, type, shape, parameter, origin,
+  CHECK_FIELDS(Slot, "*uuu*siiiiiiiduuuuuuddii", name, role, type, shape, parameter, origin,
                layout_like, dtype_like, joined_along, value, present, fill, broadcasts,
                differentiable, may_be_wider, converts, may_be_int32, may_be_bytes, low, high,
-               index_limit);
+               index_limit, restated);
   CHECK_FIELDS(Term, "u*ii", kind, axes, keep_dims);
   CHECK_FIELDS(Requirement, "i*u*u*iuu", condition, argument, message, values, is_limit, is_range);
   CHECK_FIELDS(IndexCheck, "ii*u*uiu", slot, limit, argument, message, when, wraps);
   CHECK_FIELDS(RuleCall, "*u*s", op, args);
   CHECK_FIELDS(Rule, "is", slot, value);
   CHECK_FIELDS(RuleValue, "uiiu*ii", kind, index, output, transposed, numbers, length);
-  CHECK_FIELDS(Step, "*i*i*siuis", reads, writes, forms, sorts, blocked, pieces, triangle);
+  CHECK_FIELDS(Step, "*i*i*siuis*s*s", reads, writes, forms, sorts, blocked, pieces, triangle, repair, alarm);
   CHECK_FIELDS(Triangle, "iii", row, column, when);
   CHECK_FIELDS(Kernel, "*u*s*i*siu*iiu*s", pattern, loops, scalars, buffers, lead, in_place,
                entries, when, may_decline, twins);
@@ -86,7 +87,27 @@ TEST_CASE("descriptors have the fields of format 1") {
   CHECK_FIELDS(Twin, "iii", axis, looped, step);
 }
 
-TEST_CASE("enumerators have the numbers of format 1") {
+TEST_CASE("a struct may gain fields") {
+  struct Later : Twin {
+    std::string added = "by default";
+    auto fields() { return std::tuple_cat(Twin::fields(), std::tie(added)); }
+  };
+  CHECK(serialize(Twin{.looped = 2}) == std::string("\2\1\3\0", 4));
+
+  std::vector<Twin> earlier;
+  const std::string of_later = serialize(std::vector<Later>{{{.axis = 4}, "new"}, {{.step = 5}}});
+  Reader(of_later).read(earlier);
+  REQUIRE(earlier.size() == 2);
+  CHECK(earlier[0].fields() == std::tuple(4, kNone, kNone));
+  CHECK(earlier[1].fields() == std::tuple(kNone, kNone, 5));
+
+  Later later;
+  const std::string of_earlier = serialize(earlier[0]);
+  Reader(of_earlier).read(later);
+  CHECK(later.fields() == std::tuple(4, kNone, kNone, "by default"));
+}
+
+TEST_CASE("enumerators have the numbers of format 2") {
   CHECK_ENUMERATORS(ParameterKind, Tensor, Integer, Integers, Real, Flag, DType);
   CHECK_ENUMERATORS(Term::Kind, Axes, Product, Replaced, Ones);
   CHECK_ENUMERATORS(Role, Input, State, Output, NewState, Cotangent, Gradient, Tangent,
@@ -103,14 +124,14 @@ TEST_CASE("enumerators have the numbers of format 1") {
                     Function, Less, LessEqual, Equal, And, Or, Not, Select, Cast, Window, AtMax);
   CHECK_ENUMERATORS(NodeKind, Constant, Zero, Attribute, Length, Extent, Category, BlockStart, Rank,
                     Load, Coordinate, Map, Reduce, Gather, Adjoint, Scan, Sorted, Tangent, Pullback,
-                    Plain, Epsilon, Is16BitFloat);
+                    Plain, Epsilon, Is16BitFloat, Identity, RuleOp);
   CHECK_ENUMERATORS(Math, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, Asinh, Acosh,
                     Atanh, Erf, Sigmoid, Expm1, Log1p, Log2, Log10, Pow, ScalarPow, Abs, Copysign,
                     Floor, Ceil, Round, Trunc, Fmod, Remainder, FloorDivide, BitwiseAnd, BitwiseOr,
                     BitwiseXor, Uniform);
 }
 
-TEST_CASE("the constants that kernels are compiled with are those of format 1") {
+TEST_CASE("the constants that kernels are compiled with are those of format 2") {
   CHECK(count_from_zero({HG_ISA_BASELINE, HG_ISA_AVX2, HG_ISA_AVX512, HG_ISA_COUNT}));
   CHECK(count_from_zero({HG_PACK_CPU, HG_PACK_CUDA, HG_PACK_OPENCL}));
   CHECK(count_from_zero({HG_STORED_AS_COMPUTED, HG_STORED_F16, HG_STORED_BF16}));

@@ -37,9 +37,10 @@ class Release(unittest.TestCase):
                 found = {*op["dtypes"], *(kind for kind in ("vjp", "jvp") if op[kind])}
                 self.assertLessEqual(set(abilities.split()), found)
 
-    def test_the_pack_in_its_format_passes_the_search(self):
-        output = run(COMMAND, "search", "--pack", OLD_PACK, "--calls", 500)
-        self.assertRegex(output, r"^[1-9]\d* valid")
+    def test_its_compiled_pack_is_refused_with_the_step_to_take(self):
+        result = attempt(COMMAND, "list", "--pack", OLD_PACK)
+        self.assertEqual(result.returncode, 2)
+        self.assertRegex(result.stdout, r"format version 1, .* version 2; rebuild it")
 
     def test_the_library_exports_the_listed_symbols_and_no_others(self):
         library = PREFIX / "lib/libhalograd.so"

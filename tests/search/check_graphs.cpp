@@ -19,7 +19,7 @@ constexpr int kSeconds = 60;
 std::string verdict(const RegisteredOp& registered) {
   OpDescriptor descriptor;
   try {
-    descriptor = plan_op(registered, {Arithmetic::F64}).descriptor;
+    descriptor = plan_op(registered, {Arithmetic::F64})[0].descriptor;
   } catch (const DefinitionError& error) {
     return std::string("refused ") + error.what();
   }

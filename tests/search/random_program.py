@@ -21,6 +21,8 @@ UNARY = [
     "abs({a} + 0.3)",
     "maximum({a}, 0.3)",
     "select({a} < 0.1, 0.2 * {a}, {a})",
+    "select(abs({a}) < 0.8, acos({a}), {a})",
+    "with_tangent(atan({a}), d({a}) / (1 + {a} * {a})) * {a}",
 ]
 BINARY = [
     "{a} + {b}",
@@ -30,6 +32,7 @@ BINARY = [
     "{a} / (1 + {b} * {b})",
     "minimum({a}, {b} + 0.3)",
     "select({b} > 0.1, {a}, {b} * 0.6)",
+    "select({b} < 0.2, {a}, {a} * log({b}))",
     "lerp({a}, {b}, 0.3)",
 ]
 REDUCTIONS = [
@@ -210,7 +213,12 @@ class Program:
     def _gather(self, a):
         if (axis := self._dimension(a)) is not None:
             axes = (*self._some(without(a.axes, [axis]), 0), self._axis())
-            self._read(a, axis, self._indices(axes, axis), axes)
+            if self._chance(0.5):
+                self._read(a, axis, self._indices(axes, axis), axes)
+                return
+            made = f"to_integer(op.input(NAME, {braced(axes)}).constant().domain(-4, 6))"
+            form = self._random.choice(["{} + 1", "2 * {} - 1", "2 - {}", "{} / -2"])
+            self._read(a, axis, form.format(self._declare("Tensor", "i", made)), axes, "0.4")
 
     def _scatter(self, a):
         if (axis := self._dimension(a)) is None:

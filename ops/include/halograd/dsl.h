@@ -103,6 +103,8 @@ class Axis {
   void set_size(const Scalar& extent) const;
   /// Fixes the rank and the extents of a run.
   void set_sizes(const Integers& extents) const;
+  /// Has a call with more dimensions than the run takes count as unsupported, and not as invalid.
+  [[nodiscard]] Axis limited() const;
 
   /// The dimension of this run that `dim` names, counted from the end if negative.
   [[nodiscard]] Axis pick(const Attribute& dim) const;
@@ -161,7 +163,8 @@ class Input : public Tensor {
   Input& broadcasts();
   /// Gives it no derivative: asking for one is an error.
   Input& constant();
-  /// Lets it be f32 while the other inputs are f16 or bf16.
+  /// Lets it be f32 while the other inputs are f16 or bf16. In an op that promotes, it is not
+  /// rounded to 16 bits if it has one element.
   Input& may_be_wider();
   /// Lets it have any dtype, which is converted to that of the other inputs.
   Input& converts();
@@ -384,7 +387,7 @@ Tensor sqrt(const Tensor& x);
 Tensor rsqrt(const Tensor& x);
 Tensor lerp(const Tensor& from, const Tensor& to, const Tensor& weight);
 Tensor to_real(const Tensor& x);
-/// Rounds toward zero.
+/// Rounds toward zero. NaN and what int64 cannot hold give an integer beyond every axis.
 Tensor to_integer(const Tensor& x);
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -420,8 +423,9 @@ struct Moments {
   Tensor mean;
   Tensor variance;  ///< Divides by the count.
 };
-/// Stays accurate when the mean dwarfs the spread.
-Moments moments(const Tensor& x, const Axes& over);
+/// Stays accurate when the mean dwarfs the spread. The sums run over `x` times `scale`, a power of
+/// two that can keep them from overflowing.
+Moments moments(const Tensor& x, const Axes& over, const Tensor& scale = 1);
 
 /// The input position that `tap` of the window at `position` covers.
 Tensor window(const Axis& position, const Axis& tap, const Scalar& stride, const Scalar& padding,
@@ -430,6 +434,8 @@ Tensor window(const Axis& position, const Axis& tap, const Scalar& stride, const
 /// The tangent of `x`, inside a tangent rule.
 Tensor d(const Tensor& x);
 /// Gives `value` a forward rule of its own, which must be linear in the tangents. Returns `value`.
+/// An input, a value that has a rule, and one whose rule takes `d(value)` keep their tangents: then
+/// only the result has the rule.
 Tensor with_tangent(const Tensor& value, const Tensor& rule);
 /// The derived gradient of `x`, given the gradient of `y`.
 Tensor pullback(const Tensor& y, const Tensor& cotangent, const Tensor& x);

@@ -1,5 +1,5 @@
 // Everything the runtime knows about an op. Generators write it; a pack stores it as bytes, so
-// any change to these structs is a new HG_PACK_FORMAT.
+// any change to these structs but a field or an enumerator at the end is a new HG_PACK_FORMAT.
 #pragma once
 
 #include <string>
@@ -46,10 +46,11 @@ struct AxisInfo {
   /// If not 0: dimension i is picked if parameter `picked_by` + i is given, for i below this.
   int pickers = 0;
   bool inserted = false;  ///< `picked_by` tells where this axis goes into the run, with size 1.
+  bool rank_is_limit = false;  ///< More than `max_rank` dimensions are valid, but unsupported.
 
   auto fields() {
     return std::tie(name, min_rank, max_rank, extent, sized_by, rank_of, whole, picked_by, picked,
-                    pickers, inserted);
+                    pickers, inserted, rank_is_limit);
   }
 };
 
@@ -105,12 +106,17 @@ struct Slot {
   double low = -2;  ///< With `high`, the domain from which checks draw.
   double high = 2;
   NodeId index_limit = kNone;  ///< Checks draw an index tensor from [0, limit).
+  /// If set, the same value in a form that may be differentiated node by node: it keeps tangent
+  /// rules, and the arm that a select does not take adds nothing.
+  NodeId restated = kNone;
 
   auto fields() {
     return std::tie(name, role, type, shape, parameter, origin, layout_like, dtype_like,
                     joined_along, value, present, fill, broadcasts, differentiable, may_be_wider,
-                    converts, may_be_int32, may_be_bytes, low, high, index_limit);
+                    converts, may_be_int32, may_be_bytes, low, high, index_limit, restated);
   }
+
+  [[nodiscard]] NodeId differentiable_value() const { return restated == kNone ? value : restated; }
 
   [[nodiscard]] AxisSet axes() const {
     AxisSet set = 0;
@@ -231,8 +237,15 @@ struct Step {
   /// An axis along which all forms may run in pieces, so that their copies stay in cache.
   int pieces = kNone;
   Triangle triangle;  ///< Of a blocked program.
+  /// A masked contraction multiplies its masked terms by zero, which gives NaN beside an infinity.
+  /// These forms then compute each NaN of the result again, without those terms.
+  std::vector<Kernel> repair;
+  /// If there are any, their one result is NaN whenever the repair is needed.
+  std::vector<Kernel> alarm;
 
-  auto fields() { return std::tie(reads, writes, forms, sorts, blocked, pieces, triangle); }
+  auto fields() {
+    return std::tie(reads, writes, forms, sorts, blocked, pieces, triangle, repair, alarm);
+  }
 };
 using Program = std::vector<Step>;
 
@@ -320,10 +333,12 @@ struct OpDescriptor {
   Source vjp = Source::None;
   Source jvp = Source::None;
   std::vector<std::string> serves;  ///< ATen's overloads of other names, such as "max.dim".
+  /// A value with a tangent rule, as an op that another's higher derivatives call. No list shows it.
+  bool is_rule_op = false;
 
   auto fields() {
     return std::tie(name, parameters, selectors, variants, integers, floats, promotes, arithmetics,
-                    vjp, jvp, serves);
+                    vjp, jvp, serves, is_rule_op);
   }
 };
 

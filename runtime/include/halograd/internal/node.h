@@ -87,6 +87,10 @@ enum class NodeKind : uint8_t {
   Plain,
   Epsilon,       ///< Of the type that the call is computed in.
   Is16BitFloat,  ///< Whether the call's dtype is f16 or bf16.
+  Identity,      ///< Its argument, as a node that can have a tangent rule of its own.
+  /// ([where it is used]): the result of the rule op that call `element` names, which has the shape
+  /// of slot `index`.
+  RuleOp,
 };
 
 struct Node {
@@ -109,8 +113,22 @@ struct Node {
 /// The `element` of an Attribute entry that falls back on a list's only entry, as ATen's int[2].
 constexpr int kSecondOfPair = -1;
 
+/// What NaN and the floats beyond int64 convert to, with their sign. Unlike the ends of int64, its
+/// small multiples do not wrap around to small numbers.
+constexpr int64_t kFarInteger = INT64_MAX - (int64_t{1} << 39) + 1;
+
+/// Whether it is 0, or false.
+inline bool is_nothing(const Node& node) {
+  return node.kind == NodeKind::Zero || (node.kind == NodeKind::Constant && node.number == 0);
+}
+
 inline bool is_scatter(const Node& node) {
   return node.kind == NodeKind::Adjoint && node.primitive != Primitive::None;
+}
+
+inline bool has_no_registered_op(const Node& node) {
+  return node.kind == NodeKind::Plain || node.kind == NodeKind::Sorted ||
+         node.primitive == Primitive::AtMax;
 }
 
 inline NodeId gather_fill(const Node& gather) {

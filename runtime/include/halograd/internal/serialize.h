@@ -1,6 +1,10 @@
-// The byte format of descriptors: each struct's fields() in order, numbers as base-128 varints.
+// The byte format of descriptors. Numbers are base-128 varints, and a list is its length and then
+// its entries. A struct is a tag, a length and a value for each field that is not at its default,
+// and then the tag 0. The tag is the field's place in fields(), from 1. A reader skips the tags that
+// it does not know, so a struct may gain fields at its end.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <stdexcept>
@@ -23,7 +27,15 @@ class Writer {
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       write_varint(static_cast<uint64_t>(value));
     } else if constexpr (requires { value.fields(); }) {
-      std::apply([this](auto&... field) { (this->write(field), ...); }, value.fields());
+      static const auto defaults = encoded_fields(T{});
+      const auto own = encoded_fields(value);
+      for (size_t field = 0; field < own.size(); ++field) {
+        if (own[field] == defaults[field]) continue;
+        write_varint(field + 1);
+        write_varint(own[field].size());
+        bytes_ += own[field];
+      }
+      write_varint(0);
     } else {
       write_varint(value.size());
       for (auto& entry : value) write(entry);
@@ -33,6 +45,17 @@ class Writer {
   [[nodiscard]] const std::string& bytes() const { return bytes_; }
 
  private:
+  template <class T>
+  static auto encoded_fields(T&& value) {  // NOLINT(cppcoreguidelines-missing-std-forward)
+    const auto encoded = [](auto& field) {
+      Writer writer;
+      writer.write(field);
+      return std::move(writer.bytes_);
+    };
+    return std::apply([&](auto&... field) { return std::array{encoded(field)...}; },
+                      value.fields());
+  }
+
   void write_varint(uint64_t value) {
     for (; value >= 0x80; value >>= 7) bytes_.push_back(static_cast<char>(value | 0x80));
     bytes_.push_back(static_cast<char>(value));
@@ -54,16 +77,27 @@ class Reader {
     } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
       value = static_cast<T>(read_varint());
     } else if constexpr (requires { value.fields(); }) {
-      std::apply([this](auto&... field) { (this->read(field), ...); }, value.fields());
+      while (const uint64_t tag = read_varint()) {
+        const uint64_t length = read_length();
+        Reader part(bytes_.substr(0, length));
+        bytes_.remove_prefix(length);
+        uint64_t place = 0;
+        std::apply([&](auto&... field) { ((++place == tag ? part.read(field) : void()), ...); },
+                   value.fields());
+      }
     } else {
-      const uint64_t size = read_varint();
-      if (size > bytes_.size()) throw std::runtime_error("its descriptors are cut short");
-      value.resize(size);
+      value.resize(read_length());
       for (auto& entry : value) read(entry);
     }
   }
 
  private:
+  uint64_t read_length() {
+    const uint64_t length = read_varint();
+    if (length > bytes_.size()) throw std::runtime_error("its descriptors are cut short");
+    return length;
+  }
+
   uint64_t read_varint() {
     uint64_t value = 0;
     for (int shift = 0; shift < 64 && !bytes_.empty(); shift += 7) {

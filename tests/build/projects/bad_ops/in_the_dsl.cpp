@@ -21,3 +21,8 @@ HG_OP(no_rule) {
   const Tensor y = at_max(-x, x, {n});  // no_rule: at_max() has no derivative rule
   op.output("out", y);
 }
+
+HG_OP(open_axis) {  // open_axis: no input determines the extent of {M}
+  const Axis n = op.axis("N"), m = op.axis("M");
+  op.output("out", {n, m}, op.input("x", {n}));
+}

@@ -1,0 +1,119 @@
+// Carries tangent rules to higher orders. Those differentiate a derivative's graph node by node, so
+// a value with a rule stands there as a call of an op of its own, whose derivatives follow the rule.
+#include <algorithm>
+
+#include "autodiff/autodiff.h"
+
+namespace halograd::internal {
+namespace {
+
+/// That of a tensor with just these axes, so that the rule op binds them as the op does.
+std::vector<Term> shape_with(const Variant& variant, AxisSet axes) {
+  for (const Slot& slot : variant.slots) {
+    if (slot.axes() == axes && slot.parameter != kNone) return slot.shape;
+  }
+  std::vector<Term> shape;
+  for (const int axis : members(axes)) shape.push_back({.axes = {axis}});
+  return shape;
+}
+
+/// The slots that the value and its derivatives of any order read.
+std::set<int> slots_behind(const Definition& definition, NodeId value) {
+  std::set<int> slots;
+  std::set<NodeId> seen;
+  for (std::vector<NodeId> pending{value}; !pending.empty();) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    if (!seen.insert(id).second) continue;
+    const Node node = definition.graph[id];
+    if (node.kind == NodeKind::Load) slots.insert(node.index);
+    pending.insert(pending.end(), node.args.begin(), node.args.end());
+    if (definition.tangent_rules.contains(id)) pending.push_back(definition.tangent_rules.at(id));
+  }
+  return slots;
+}
+
+NodeId call_of_rule_op(Definition& definition, NodeId value) {
+  Variant& variant = definition.variant;
+  for (const int slot : slots_behind(definition, value)) {
+    if (variant.slots[slot].parameter != kNone) continue;
+    throw DefinitionError("with_tangent() in a gradient takes the op's inputs, and not '" +
+                          variant.slots[slot].name + "'");
+  }
+  definition.rule_ops.insert(value);
+  variant.calls.push_back({.op = rule_op_name(definition, value)});
+  const AxisSet axes = definition.graph[value].axes;
+  const int shape = definition.add_slot(
+      {.name = "ruled", .role = Role::Temporary, .shape = shape_with(variant, axes)});
+  return definition.graph.intern({.kind = NodeKind::RuleOp,
+                                  .axes = axes,
+                                  .index = shape,
+                                  .element = static_cast<int>(variant.calls.size()) - 1});
+}
+
+}  // namespace
+
+std::string rule_op_name(const Definition& definition, NodeId value) {
+  return definition.rule_op_prefix + std::to_string(value);
+}
+
+void restate(Definition& definition, int slot, NodeId value, const Replacements& saved,
+             bool tidies) {
+  Graph& graph = definition.graph;
+  std::set<int>& reads = definition.read_at_higher_orders[slot];
+  NodeId restated = graph.substitute(value, [&](NodeId id) {
+    if (saved.contains(id) || graph[id].type != ValueType::Real || graph[id].uniform)
+      return replace_known(graph, id, saved);
+    if (!definition.has_own_rule(id)) return kNone;
+    reads.merge(slots_behind(definition, id));
+    return call_of_rule_op(definition, id);
+  });
+  restated = without_identities(graph, restated);
+  restated = guard_arms(graph, tidies ? tidy(graph, restated) : restated);
+  if (restated != definition.variant.slots[slot].value)
+    definition.variant.slots[slot].restated = restated;
+}
+
+Definition rule_op(Definition definition, NodeId value) {
+  OpDescriptor& op = definition.op;
+  Variant& variant = definition.variant;
+  op.name = rule_op_name(definition, value);
+  op.is_rule_op = true;
+  op.selectors.clear();
+  op.serves.clear();
+  for (Parameter& parameter : op.parameters) parameter.list = false;
+  variant.selection.clear();
+  variant.index_checks.clear();
+  variant.calls.clear();
+  variant.rules.clear();
+  definition.explicit_gradients.clear();
+  definition.composite_derivatives = false;
+  for (Slot& slot : variant.slots) {
+    if (slot.parameter == kNone) {
+      slot = {.name = slot.name, .role = Role::Temporary, .type = slot.type, .shape = slot.shape};
+    } else {
+      slot.role = Role::Input;
+    }
+  }
+
+  // With this as its last argument, the arm that a caller does not take adds nothing here either.
+  const std::vector<Term> shape = shape_with(variant, definition.graph[value].axes);
+  op.parameters.push_back({.name = "_used", .optional = true});
+  const int used = definition.add_slot({.name = "_used",
+                                        .type = ValueType::Boolean,
+                                        .shape = shape,
+                                        .parameter = static_cast<int>(op.parameters.size()) - 1,
+                                        .fill = 1,
+                                        .broadcasts = true});
+  Graph& graph = definition.graph;
+  definition.add_slot(
+      {.name = "out",
+       .role = Role::Output,
+       .shape = shape,
+       .value = graph.map(Primitive::Select, {definition.load(used), value, graph.zero()}),
+       .differentiable = true,
+       .may_be_wider = true});
+  return definition;
+}
+
+}  // namespace halograd::internal
