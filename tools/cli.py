@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import re
 from pathlib import Path
 
-from tools import bench, demo, gpu, lint, op_table, search, testing, tune
+from tools import bench, cache, demo, gpu, lint, op_table, search, testing, tune
 from tools.build import build
 from tools.process import DevError, say
 
@@ -15,12 +16,22 @@ def main(words: list[str]) -> int:
     arguments = _parser().parse_args(["tune"] if words[:1] == ["tune"] else words)
     arguments.words = words[1:]
     try:
+        _check_cache_path()
         return 0 if arguments.run(arguments) else 1
     except (DevError, OSError) as error:
         say(f"error: {error}")
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _check_cache_path() -> None:
+    """CMake splits a path at a semicolon, the linker at a comma, and PATH at a colon."""
+    if unsafe := re.search("[,;:]", str(cache.root())):
+        raise DevError(
+            f"the build tools do not take the character '{unsafe[0]}' in the cache's path "
+            f"{cache.root()}; set XDG_CACHE_HOME to another folder"
+        )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -34,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
 
     verb = verbs.add_parser("demo", help="train a small network on Fashion-MNIST")
     verb.add_argument("--epochs", type=_positive, metavar="N", help="2 by default")
-    verb.add_argument("--data", type=Path, metavar="DIR", help="four IDX files, plain or gzipped")
+    verb.add_argument("--data", type=Path, metavar="DIR", help="IDX files, or torchvision's root")
     verb.add_argument("--device", default="cpu", metavar="D", help="cpu, cuda or opencl")
     verb.set_defaults(run=lambda given: demo.run(given.epochs, given.data, given.device))
 

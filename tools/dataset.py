@@ -30,18 +30,44 @@ def fetch() -> Path:
     return cache.entry("fashion-mnist", _fill)
 
 
-def unpack(source: Path, destination: Path) -> None:
-    """Puts the four files in `destination`, from plain or gzipped ones in `source`."""
+def unpack(source: Path, destination: Path) -> dict[str, Path]:
+    """Puts the four files in `destination`, from plain or gzipped ones, and gives their origins."""
+    origins = _find(source)
+    for name, origin in origins.items():
+        if origin.suffix == ".gz":
+            _gunzip(origin, destination / name)
+        else:
+            shutil.copyfile(origin, destination / name)
+    return origins
+
+
+def _find(source: Path) -> dict[str, Path]:
+    """All four come from one folder, since MNIST's files have the same names."""
     if not source.is_dir():
         raise DevError(f"{source}: is not a folder")
+    # torchvision's root holds FashionMNIST/raw.
+    folders = [source / part for part in ("", "raw", "FashionMNIST/raw")]
+    started = (folder for folder in folders if any(_file_in(folder, name) for name in SHA256))
+    folder = next(started, source)
+    origins = {}
     for name in SHA256:
-        plain, packed = source / name, source / f"{name}.gz"
-        if plain.is_file():
-            shutil.copyfile(plain, destination / name)
-        elif packed.is_file():
-            _gunzip(packed, destination / name)
-        else:
-            raise DevError(f"{source}: has neither {plain.name} nor {packed.name}")
+        origin = _file_in(folder, name)
+        if origin is None:
+            raise DevError(f"{folder}: has neither {name} nor {name}.gz")
+        origins[name] = origin
+    return origins
+
+
+def _file_in(folder: Path, name: str) -> Path | None:
+    """Kaggle's copies have a dot before "idx", and some lie in a folder of their own."""
+    spellings = (name, name.replace("-idx", ".idx"))
+    candidates = (
+        folder / parent / f"{spelling}{suffix}"
+        for parent in ("", *spellings)
+        for spelling in spellings
+        for suffix in ("", ".gz")
+    )
+    return next((file for file in candidates if file.is_file()), None)
 
 
 def _gunzip(packed: Path, plain: Path) -> None:

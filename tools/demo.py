@@ -36,15 +36,14 @@ def _build_for(device: str) -> None:
 
 def _train_on_folder(command: Command, folder: Path, device: str) -> bool:
     with tempfile.TemporaryDirectory() as unpacked:
-        dataset.unpack(folder, Path(unpacked))
+        origins = dataset.unpack(folder, Path(unpacked))
         _build_for(device)
         result = subprocess.run(
             [*command, "--data", unpacked], stderr=subprocess.PIPE, text=True, check=False
         )
     # An error must name the user's file, not its temporary copy.
     errors = result.stderr
-    for name in dataset.SHA256:
-        original = folder / (name if (folder / name).is_file() else f"{name}.gz")
-        errors = errors.replace(f"{unpacked}/{name}", str(original))
+    for name, origin in origins.items():
+        errors = errors.replace(f"{unpacked}/{name}", str(origin))
     sys.stderr.write(errors)
     return result.returncode == 0

@@ -1,7 +1,9 @@
+import os
 import subprocess
 import sys
 import tempfile
 import unittest
+from unittest import mock
 
 from tools.project import ROOT
 
@@ -33,3 +35,10 @@ class BadUseTest(unittest.TestCase):
                 self.assertNotEqual(result.returncode, 0)
                 self.assertIn(message, result.stderr)
                 self.assertNotIn("Traceback", result.stderr)
+
+    def test_a_character_that_the_build_tools_do_not_take_is_named(self):
+        for character in ",;:":
+            with tempfile.TemporaryDirectory(character) as folder:
+                with mock.patch.dict(os.environ, XDG_CACHE_HOME=folder):
+                    result = dev("build")
+                self.assertIn(f"character '{character}' in the cache's path", result.stderr)

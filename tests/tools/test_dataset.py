@@ -41,6 +41,31 @@ class UnpackTest(FolderTest):
         dataset.unpack(self.source, destination)
         self.assert_has_the_data(destination)
 
+    def test_the_layouts_of_torchvision_and_kaggle(self):
+        for layout in (
+            "FashionMNIST/raw/{name}",
+            "raw/{name}.gz",
+            "{dotted}",
+            "{dotted}.gz",
+            "{name}/{name}",
+            "{name}/{dotted}",
+        ):
+            with self.subTest(layout):
+                root, destination = self.new_folder(), self.new_folder()
+                files = {}
+                for name, content in CONTENTS.items():
+                    file = root / layout.format(name=name, dotted=name.replace("-idx", ".idx"))
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                    file.write_bytes(gzip.compress(content) if file.suffix == ".gz" else content)
+                    files[name] = file
+                self.assertEqual(dataset.unpack(root, destination), files)
+                self.assert_has_the_data(destination)
+
+    def test_files_of_two_folders_are_not_mixed(self):
+        (self.source / "raw").mkdir()
+        self.labels.rename(self.source / "raw" / self.labels.name)
+        self.assert_refused(f"has neither {LABELS}")
+
     def test_a_truncated_file_is_named(self):
         self.labels.write_bytes(self.labels.read_bytes()[:-12])
         self.assert_refused(f"{LABELS}.gz: is truncated")
