@@ -8,11 +8,17 @@ import re
 import shutil
 import subprocess
 import sysconfig
+import tempfile
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 SDK = Path(__file__).parent / "_sdk"
 _HINT = 'Install the build tools with: pip install "halograd[build]"'
+# CMake splits a path at a semicolon and the linker at a comma. The others upset CMake or Ninja.
+_UNSAFE_IN_PATHS = re.compile(r'[,;"\\|\n]')
+# More than a build writes at once.
+_ROOM_FOR_A_BUILD = 32 << 20
 
 
 class BuildError(RuntimeError):
@@ -32,7 +38,7 @@ def build_pack(
     table = folder / "tuning.txt"
     if tuning:
         table.symlink_to(tuning)
-    cmake = _program("cmake")
+    cmake, halide = _program("cmake"), _halide_settings()
     settings = {
         "PACK": pack,
         "SOURCE": wrapper,
@@ -40,22 +46,48 @@ def build_pack(
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_MAKE_PROGRAM": _program("ninja"),
         "CMAKE_DISABLE_FIND_PACKAGE_Halide_Python": "ON",
-        **_halide_settings(),
+        **halide,
     }
     defines = [f"-D{name}={value}" for name, value in settings.items()]
     configured = _run([cmake, "-GNinja", "-S", str(SDK), "-B", str(folder), *defines])
     if configured.returncode != 0:
+        _blame_the_folders(source, folder, halide.values())
         needs = "a C++20 compiler, CMake 3.28 and Halide 21"
         raise BuildError(f"building {source} needs {needs}. {_HINT}\n{configured.stdout.strip()}")
     targets = ["all", f"{pack}_{device}_pack"] if device else ["all"]
     built = _run([cmake, "--build", str(folder), "--target", *targets])
     log = built.stdout.replace(str(table), str(tuning))
     if built.returncode != 0:
+        _blame_the_folders(source, folder, halide.values())
         raise BuildError(f"{source} does not build:\n{_diagnostics(log, wrapper)}")
     for line in log.splitlines():
         if tuning and line.startswith(f"{tuning}:"):
             warnings.warn(line, stacklevel=1)
     return folder / f"{pack}.hgpack"
+
+
+def _blame_the_folders(source: Path, folder: Path, tools: Iterable[Path]) -> None:
+    """Raises if they explain a failure. The tools' own messages hide these causes."""
+    for path in (folder, SDK, *tools):
+        if unsafe := _UNSAFE_IN_PATHS.search(str(path)):
+            raise BuildError(
+                f"cannot build {source}: the build tools do not take the character "
+                f"{unsafe[0]!r} in the path {path}"
+            )
+    check_room(source, folder.resolve())
+    check_room(source, folder.parent)
+
+
+def check_room(source: Path, folder: Path) -> None:
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            os.posix_fallocate(file.fileno(), 0, _ROOM_FOR_A_BUILD)
+    except OSError as error:
+        raise failed_write(source, folder, error) from error
+
+
+def failed_write(source: Path, place: Path | str, error: OSError) -> BuildError:
+    return BuildError(f"cannot build {source}: writing to {place} fails: {error.strerror}")
 
 
 def _run(command: list[str]) -> subprocess.CompletedProcess[str]:

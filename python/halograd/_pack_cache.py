@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import functools
 import hashlib
@@ -9,12 +10,14 @@ import os
 import platform
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from halograd._build import SDK, BuildError, build_pack
+from halograd._build import SDK, BuildError, build_pack, check_room, failed_write
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
+_FAILED_WRITES = (errno.EACCES, errno.EDQUOT, errno.EFBIG, errno.ENOSPC, errno.ENOTDIR, errno.EROFS)
 
 
 def pack_for(source: Path, tuning: Path | None = None, device: str | None = None) -> Path:
@@ -23,10 +26,17 @@ def pack_for(source: Path, tuning: Path | None = None, device: str | None = None
     entry = _root() / key
     if pack := _intact_pack(entry, device):
         return pack
-    entry.mkdir(parents=True, exist_ok=True)
-    with (entry / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        return _intact_pack(entry, device) or _build_into(entry, source, tuning, device)
+    try:
+        entry.mkdir(parents=True, exist_ok=True)
+        with (entry / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return _intact_pack(entry, device) or _build_into(entry, source, tuning, device)
+    except OSError as error:
+        if error.errno in _FAILED_WRITES:
+            raise failed_write(source, error.filename or entry, error) from error
+        # On a full disk, tempfile says only that it has found no folder.
+        check_room(source, entry)
+        raise
 
 
 def _build_into(entry: Path, source: Path, tuning: Path | None, device: str | None) -> Path:
@@ -34,7 +44,11 @@ def _build_into(entry: Path, source: Path, tuning: Path | None, device: str | No
     shutil.rmtree(work, ignore_errors=True)  # A process that was killed may have left it.
     work.mkdir()
     try:
-        built = build_pack(source, work, tuning, device)
+        # Through a link, the tools never meet the cache's path, whatever its characters.
+        with tempfile.TemporaryDirectory() as folder:
+            link = Path(folder, "build")
+            link.symlink_to(work)
+            built = work / build_pack(source, link, tuning, device).name
         if _key(source, tuning, device) != entry.name:
             raise BuildError(
                 f"{source}{' or its table' if tuning else ''} changed while it was being built"

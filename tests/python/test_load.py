@@ -34,7 +34,7 @@ class User:
     """Has a file of ops, and a cache."""
 
     def __init__(self, home):
-        self.cache = home / "cache"
+        self.cache = home / "my cache, too; $(x)"
         self.source = home / "my ops; new" / "2nd-op.cpp"
         self.source.parent.mkdir()
         self.source.write_text(SOURCE)
@@ -128,6 +128,16 @@ def test_an_op_hides_the_librarys_of_the_same_name_from_its_user_alone(user, ste
     assert user.run(code) == "[4.] [9.] 4.0 9.0"
 
 
+def test_the_op_carries_the_graph_of_a_tensor(user):
+    code = """
+        import torch
+        x = torch.tensor([1.0, -2.0], requires_grad=True)
+        halograd.load(path).scaled_square(x).sum().backward()
+        print(x.grad.tolist())
+    """
+    assert user.run(code) == "[6.0, -12.0]"
+
+
 def test_an_edited_header_is_built_anew(user):
     user.set_factor(5)
     assert user.run(PRINT_RESULT) == "[ 5. 20.]"
@@ -158,6 +168,29 @@ def test_missing_tools_are_named(tmp_path):
     output = User(tmp_path).run(PRINT_RESULT, CXX="/no/compiler")
     assert "needs a C++20 compiler" in output
     assert 'pip install "halograd[build]"' in output
+
+
+@pytest.mark.parametrize("most_bytes", [0, 1 << 10, 1 << 17])
+def test_a_failed_write_is_named(tmp_path, most_bytes):
+    """The limit stands in for a full disk."""
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, [{most_bytes}] * 2)\n"
+    error = User(tmp_path).run(limit + PRINT_RESULT).partition("halograd.BuildError: ")[2]
+    assert error.endswith("fails: File too large")
+
+
+def test_a_cache_that_cannot_be_made_is_named(tmp_path):
+    user = User(tmp_path)
+    user.cache.touch()
+    error = user.run(PRINT_RESULT).partition("halograd.BuildError: ")[2]
+    assert f"writing to {user.cache}" in error
+    assert error.endswith("fails: Not a directory")
+
+
+def test_a_character_that_the_tools_do_not_take_is_named(tmp_path):
+    folder = tmp_path / "a;b"
+    folder.mkdir()
+    output = User(tmp_path).run(PRINT_RESULT, TMPDIR=str(folder))
+    assert f"do not take the character ';' in the path {folder}" in output
 
 
 def test_what_is_neither_a_source_nor_a_pack_is_refused(tmp_path):
