@@ -123,6 +123,9 @@ Tensor Reader::view(nb::handle value, const std::string& name, bool written) {
                           host_.dtype_from(spec.dtype));
   } catch (const Error& error) {
     fail(op_.name, name, error.what(), error.kind());
+  } catch (const nb::builtin_exception& error) {
+    throw nb::builtin_exception(error.type(),
+                                (op_.name + ": " + name + ": " + error.what()).c_str());
   }
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "python/native/arguments.h"
+#include "python/native/gil.h"
 #include "python/native/layout.h"
 #include "python/native/needs.h"
 #include "runtime/core/strided.h"
@@ -60,7 +61,7 @@ class Results {
     seen_.push_back(&result.body().storage());
     Tensor own;
     {
-      const nb::gil_scoped_release unlocked;
+      const WithoutGil unlocked;
       own = laid_out_like(result, model, shared);
     }
     list.append(host_.adopt(own));
@@ -85,7 +86,7 @@ nb::list vjp(const Host& host, const Op& op, const nb::list& values, const nb::l
     place_specs(arguments, seeds);
     Slots gradients;
     {
-      const nb::gil_scoped_release unlocked;
+      const WithoutGil unlocked;
       gradients = op.vjp(arguments, output_slots, seeds, stopped);
     }
     Results results(host);
@@ -124,7 +125,7 @@ nb::list jvp(const Host& host, const Op& op, const nb::list& values, const nb::l
     place_specs(arguments, seeds);
     Slots found;
     {
-      const nb::gil_scoped_release unlocked;
+      const WithoutGil unlocked;
       found = op.jvp(arguments, output_slots, seeds);
     }
     Results results(host);

@@ -37,7 +37,7 @@ class Host {
   Host& operator=(const Host&) = delete;
   virtual ~Host() = default;
 
-  /// Undefined if the value is no tensor. An Error's message lacks the op and the argument.
+  /// Undefined if the value is no tensor. An exception's message lacks the op and the argument.
   virtual Tensor view(nb::handle value, bool written, Loans& loans) const = 0;
   /// Shares a tensor whose memory the runtime owns.
   [[nodiscard]] virtual nb::object adopt(const Tensor& tensor) const = 0;

@@ -1,7 +1,9 @@
 // Takes any DLPack tensor or buffer, and gives NumPy arrays.
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
 
 #include "python/native/arguments.h"
+#include "python/native/gil.h"
 
 namespace halograd::python {
 namespace {
@@ -18,6 +20,34 @@ bool has_read_only_buffer(nb::handle value) {
   return read_only;
 }
 
+/// No such array exists unless its module has been imported.
+bool is_masked(nb::handle value) {
+  const nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), "numpy.ma");
+  return module.is_valid() && nb::hasattr(module, "MaskedArray") &&
+         nb::isinstance(value, module.attr("MaskedArray"));
+}
+
+/// For an array that DLPack does not export.
+std::string why_unreadable(nb::handle value) {
+  const nb::object dtype = nb::getattr(value, "dtype", nb::none());
+  const std::string name = nb::str(dtype).c_str();
+  if (nb::hasattr(dtype, "isnative")) {
+    if (nb::cast<std::string>(dtype.attr("kind")).find_first_of("biuf") == std::string::npos)
+      return "has the dtype " + name + ", which halograd lacks";
+    if (!nb::cast<bool>(dtype.attr("isnative"))) {
+      return "has the dtype " + name + ", whose byte order is " +
+             (name.starts_with('>') ? "big" : "little") +
+             "-endian and not this machine's; convert it with astype()";
+    }
+  }
+  try {
+    value.attr("__dlpack__")();
+  } catch (const nb::python_error& error) {
+    return std::string("cannot be read through DLPack: ") + nb::str(error.value()).c_str();
+  }
+  return "cannot be read through DLPack as it is";
+}
+
 template <class Framework>
 nb::object export_as(const Tensor& tensor) {
   const nb::capsule owner(new Tensor(tensor),
@@ -30,13 +60,23 @@ nb::object export_as(const Tensor& tensor) {
       .cast();
 }
 
+nb::object name_of_dtype(nb::handle value) {
+  const nb::object dtype = nb::module_::import_("numpy").attr("dtype")(value);
+  // NumPy computes it in Python, which may hand the GIL over.
+  PyObject* name = or_wait_for_exit([&] { return PyObject_GetAttrString(dtype.ptr(), "name"); });
+  if (name == nullptr) throw nb::python_error();
+  return nb::steal(name);
+}
+
 class NumPyHost : public Host {
  public:
   Tensor view(nb::handle value, bool written, Loans& loans) const override {
+    if (is_masked(value))
+      throw nb::type_error("is a masked array, whose mask would be lost; call filled()");
     const auto array = std::make_shared<nb::ndarray<nb::ro>>();
     if (!nb::try_cast(value, *array, false)) {
       if (!nb::hasattr(value, "__dlpack__")) return {};
-      throw Error(ErrorKind::Unsupported, "cannot be read through DLPack as it is");
+      throw Error(ErrorKind::Unsupported, why_unreadable(value));
     }
     // PyTorch exports a lazily negated tensor without its sign.
     if (nb::hasattr(value, "is_neg") && nb::cast<bool>(value.attr("is_neg")()))
@@ -62,9 +102,7 @@ class NumPyHost : public Host {
   }
 
   [[nodiscard]] DType dtype_from(nb::handle value) const override {
-    const nb::str name(value.equal(nb::str("bfloat16"))
-                           ? nb::borrow(value)
-                           : nb::module_::import_("numpy").attr("dtype")(value).attr("name"));
+    const nb::str name(value.equal(nb::str("bfloat16")) ? nb::borrow(value) : name_of_dtype(value));
     for (const DType dtype : kAllDTypes) {
       if (name.equal(dtype_object(dtype))) return dtype;
     }
@@ -84,7 +122,7 @@ nb::list call(const NumPyHost& host, const Op& op, const nb::list& values, bool 
     Arguments arguments = reader.arguments(values, writes_states);
     Tensors outputs;
     {
-      const nb::gil_scoped_release unlocked;
+      const WithoutGil unlocked;
       for (size_t index = 0; index < arguments.size() && !writes_states; ++index) {
         if (!is_state(op.loaded(), index)) continue;
         for (Tensor& state : arguments[index].tensors) state = state.clone();
@@ -104,8 +142,18 @@ void call_into(const NumPyHost& host, const Op& op, const nb::list& values, cons
     const Arguments arguments = reader.arguments(values);
     Tensors outputs;
     for (const nb::handle value : out) outputs.push_back(reader.tensor(value, "out", true));
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     op.call_into(arguments, outputs);
+  });
+}
+
+/// Refuses what a call would refuse. Gives a copy, or the array itself if it is to be written.
+nb::object take(const NumPyHost& host, const Op& op, const std::string& name, nb::handle value,
+                bool written) {
+  return host.guarded([&] {
+    Reader reader(host, op);
+    const Tensor tensor = reader.tensor(value, name, written);
+    return written ? nb::borrow(value) : host.adopt(tensor.clone());
   });
 }
 
@@ -115,7 +163,8 @@ void bind_numpy(nb::module_& module) {
   nb::class_<NumPyHost, Host>(module, "NumPyHost")
       .def(nb::init<>())
       .def("call", call)
-      .def("call_into", call_into);
+      .def("call_into", call_into)
+      .def("take", take);
 }
 
 }  // namespace halograd::python

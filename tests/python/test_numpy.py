@@ -91,7 +91,11 @@ def test_read_only_arrays_are_read_but_never_written():
         (lambda: ops.neg(random(2), axis=0), TypeError, "no argument named axis"),
         (lambda: ops.sum(random(2), "x"), TypeError, "sum: dim"),
         (lambda: ops.neg(np.ones(2, complex)), NotImplementedError, "neg: self"),
-        (lambda: ops.neg(np.ones(2, ">f4")), NotImplementedError, "neg: self"),
+        (lambda: ops.neg(np.ones(2, ">f4")), NotImplementedError, "neg: self: .*big-endian"),
+        (lambda: ops.neg(np.ones(2, object)), NotImplementedError, "neg: self: .*dtype object"),
+        (lambda: ops.neg(np.array(["a"])), NotImplementedError, "neg: self: .*dtype <U1"),
+        (lambda: ops.neg(np.ones(2, "M8[s]")), NotImplementedError, "neg: self: .*datetime64"),
+        (lambda: ops.neg(np.ones(2, "f4,u1")["f0"]), NotImplementedError, "neg: self: .*strides"),
         (lambda: ops.neg(random(2), out=np.ones(3)), ValueError, "neg: out"),
         (lambda: ops.rellu, AttributeError, "relu"),
         (lambda: halograd.vjp(ops.eq, random(2), random(2)), NotImplementedError, "no derivative"),
@@ -101,6 +105,24 @@ def test_read_only_arrays_are_read_but_never_written():
 def test_errors_name_the_op_and_the_argument(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("call", "place"),
+    [
+        (lambda m: ops.sum(m), "sum: self"),
+        (lambda m: ops.cat([m.data, m]), "cat: tensors"),
+        (lambda m: ops.neg(m.data, out=m), "neg: out"),
+        (lambda m: ops.add(m.data, m[1]), "add: other"),
+        (lambda m: ops.add(m.data, 1, alpha=m[1:]), "add: alpha"),
+        (lambda m: halograd.vjp(ops.add, m.data, 1, alpha=m[1]), "add: alpha"),
+        (lambda m: halograd.vjp(ops.exp, m.data)[1](m), "exp: cotangents"),
+        (lambda m: halograd.jvp(ops.exp, (m.data,), (m,)), "exp: the tangent of self"),
+    ],
+)
+def test_masked_arrays_are_refused(call, place):
+    with pytest.raises(TypeError, match=f"{place}: is a masked array"):
+        call(np.ma.array([1.0, 2.0], mask=[False, True]))
 
 
 def test_vjp():
@@ -128,6 +150,15 @@ def test_jvp():
     x = random(1, 4, 4)
     _, (values, indices) = halograd.jvp("max_pool2d_with_indices", (x,), (2 * x,), kernel_size=4)
     assert (values.item(), indices) == (2 * x.max(), None)
+
+
+def test_an_integer_or_bool_result_has_no_tangent():
+    x = np.array([-1.0, 2.0])
+    for op, others, expected in (("gt", (0,), [False, True]), ("argmax", (), 1)):
+        result, tangent = halograd.jvp(op, (x, *others), (x,))
+        assert (result.tolist(), tangent) == (expected, None)
+    with pytest.raises(ValueError, match="gt: self: its tangent must be"):
+        halograd.jvp(ops.gt, (x, 0), (random(3),))
 
 
 def test_ops_describe_themselves():
