@@ -8,6 +8,7 @@
 #include "halograd/runtime.h"
 #include "python/native/arguments.h"
 #include "runtime/core/execute.h"
+#include "runtime/core/memory.h"
 #include "runtime/tuner/tune.h"
 
 namespace halograd::python {
@@ -161,6 +162,7 @@ NB_MODULE(_native, module) {
   bind_torch(module);
   module.def("version", hg_version);
   module.def("release_cached_memory", halograd::release_cached_memory);
+  module.def("release_cached_buffers", halograd::internal::release_cached_buffers);
   module.def("tune", [](const std::vector<std::string>& words, const std::string& pack) {
     return halograd::tuner::tune(words, {pack}, std::cout, std::cerr);
   });

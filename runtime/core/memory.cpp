@@ -1,6 +1,7 @@
 #include "runtime/core/memory.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -76,13 +77,15 @@ class Cache {
     // Small ones are not lent so, as they would clog the threads' caches.
     const size_t reach = size_class < kSmallClasses ? 0 : 2 * kClassesPerDoubling;
     for (size_t larger = size_class; larger <= size_class + reach; ++larger) {
-      if (Header* found = free_[larger]) {
-        free_[larger] = found->next_free;
-        cached_ -= found->bytes;
-        return in_use(found);
+      if (Header* found = remove(larger)) return in_use(found);
+    }
+    // Shapes that come and go must not pile up. The new buffer replaces one that it outgrew.
+    for (size_t smaller = size_class; smaller > size_class - reach; --smaller) {
+      if (Header* outgrown = remove(smaller - 1)) {
+        std::free(outgrown);
+        break;
       }
     }
-    // Shapes that come and go must not pile up.
     if (cached_ > 2 * peak_) clear();
     void* fresh = from_system(bytes);
     if (fresh == nullptr) {
@@ -130,14 +133,18 @@ class Cache {
     return header;
   }
 
+  Header* remove(size_t size_class) {
+    Header* found = free_[size_class];
+    if (found == nullptr) return nullptr;
+    free_[size_class] = found->next_free;
+    cached_ -= found->bytes;
+    return found;
+  }
+
   void clear() {
-    for (Header*& list : free_) {
-      while (Header* header = list) {
-        list = header->next_free;
-        std::free(header);
-      }
+    for (size_t size_class = 0; size_class < free_.size(); ++size_class) {
+      while (Header* header = remove(size_class)) std::free(header);
     }
-    cached_ = 0;
   }
 
   std::mutex mutex_;
@@ -258,10 +265,18 @@ void internal::set_allocator(const hg_allocator* allocator) {
   Cache::instance().set_allocator(allocator == nullptr ? hg_allocator{} : *allocator);
 }
 
+void internal::release_cached_buffers() {
+  if (auto* own = per_thread<ThreadCache>()) own->clear();
+  Cache::instance().release_all();
+#ifdef __GLIBC__
+  // By itself it returns only the end of its heap, so that one live block holds all below it.
+  malloc_trim(0);
+#endif
+}
+
 void release_cached_memory() {
   internal::forget_prepared_calls();
-  if (auto* own = internal::per_thread<ThreadCache>()) own->clear();
-  Cache::instance().release_all();
+  internal::release_cached_buffers();
   internal::release_cached_device_memory();
 }
 

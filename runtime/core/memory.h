@@ -37,6 +37,9 @@ inline bool has_callers_allocator() {
   return callers_allocator_is_set || exact_allocator != nullptr;
 }
 
+/// Returns the kept buffers to the system, and with them whatever else malloc holds unused.
+void release_cached_buffers();
+
 /// They spare streaming kernels most of their TLB misses.
 void ask_for_huge_pages(void* memory, size_t bytes);
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -31,7 +32,10 @@ def resize(out: torch.Tensor, shape: Sequence[Any], strides: Sequence[Any]) -> N
 
 
 _storages = Storages()
+note_result = _storages.note
 _memory.caches.append(_storages.release)
+# A worker needs less than its parent, and would copy each page that it reused.
+os.register_at_fork(after_in_child=_storages.release)
 HOST = _native.TorchHost(torch, resize, _storages.take, _cuda)
 # For accelerate(), which leaves CUDA tensors to PyTorch.
 CPU_HOST = _native.TorchHost(torch, resize, _storages.take, None)
