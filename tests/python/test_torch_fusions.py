@@ -1,5 +1,7 @@
 """accelerate() runs a large cross-entropy or RMS norm as one op, and users cannot tell."""
 
+import functools
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -115,3 +117,75 @@ def test_tracers_still_see_atens_ops():
 
     compiled = torch.compile(loss, backend="aot_eager", fullgraph=True, dynamic=True)
     torch.testing.assert_close(compiled(x, w), loss(x, w))
+
+
+def after_writes(function, dtype, variables, overwritten, through_data):
+    """Three orders of gradients, for which one tensor is overwritten as soon as it has served."""
+
+    def used(name, tensor):
+        if name == overwritten:
+            (tensor.data if through_data else tensor.detach()).mul_(-3)
+
+    leaves = dict(zip("xw", inputs(dtype), strict=True))
+    x, w = (leaf.clone() if name in variables else leaf.detach() for name, leaf in leaves.items())
+    y, found = function(x, w), []
+    used("x", x)
+    used("w", w)
+    for order in range(3):
+        found.append(y.detach().clone())
+        used(f"result {order}", y)
+        if not y.requires_grad:
+            break
+        seed = SCORES.flatten()[: y.numel()].view(y.shape).to(dtype, copy=True)
+        (y,) = torch.autograd.grad(
+            y, leaves[variables[0]], seed, create_graph=True, materialize_grads=True
+        )
+        used(f"cotangent {order}", seed)
+    return [*found, y.detach()]
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    ("case", "variables"),
+    [
+        *(("rms_norm", variables) for variables in ("x", "w", "xw")),
+        *((case, "x") for case in ("rms_norm/all", "cross_entropy/weighted", "cross_entropy/each")),
+    ],
+)
+def test_what_may_be_overwritten_in_eager_may_be_here(case, variables, dtype):
+    run = functools.partial(after_writes, FUSED[case], dtype, variables)
+    with accelerate(strict=True):
+        expected = run(None, False)
+    allowed = []
+    for name in ("x", "w", *(f"{kind} {n}" for kind in ("result", "cotangent") for n in range(3))):
+        try:
+            run(name, False)
+        except RuntimeError as error:
+            assert "modified by an inplace operation" in str(error)
+            continue
+        allowed.append(name)
+        for through_data in (False, True):
+            with accelerate(strict=True):
+                found = run(name, through_data)
+            torch.testing.assert_close(found, expected, rtol=0, atol=0, msg=name)
+    assert "result 0" in allowed
+
+
+def test_scores_may_change_after_the_loss():
+    x = torch.zeros(512, 256, requires_grad=True)
+    with accelerate(strict=True) as stats:
+        scores = x + 1
+        loss = F.cross_entropy(scores, torch.zeros(512, dtype=torch.int64), reduction="sum")
+        scores.mul_(3)
+        loss.backward()
+    assert x.grad[0, 0].item() == pytest.approx(1 / 256 - 1)
+    assert "halograd.cross_entropy (vjp)" in fused_ops(stats)
+
+
+def test_nothing_is_copied_that_nobody_may_change():
+    x, w = inputs()
+    with accelerate(strict=True) as stats:
+        FUSED["rms_norm"](x, w).backward(x.detach())
+        with torch.no_grad():
+            FUSED["cross_entropy"](x, w)
+    assert "aten.clone.default" not in stats.served

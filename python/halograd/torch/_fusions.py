@@ -5,13 +5,13 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from halograd.torch import _graph_ops
-from halograd.torch._host import SPECIAL_KEYS
+from halograd.torch._host import HOST, SPECIAL_KEYS
 
 # On less, the parts work in the cache, and cost no more than a call that we record ourselves.
 _FEWEST_ELEMENTS = 1 << 16
@@ -19,13 +19,40 @@ _FEWEST_ELEMENTS = 1 << 16
 # plain calls therefore never come here.
 _KEY = torch._C.DispatchKey.PythonTLSSnapshot
 _OF_A_MODE = torch._C.DispatchKeySet(_KEY).add(torch._C.DispatchKey.Python).raw_repr()
+_WIDE_FLOATS = (torch.float32, torch.float64)
 _LIBRARY = torch.library.Library("aten", "IMPL")
 _lock = threading.Lock()
+
+
+def _is_recorded(*tensors: Any) -> bool:
+    """A tangent may require a gradient although its primal does not."""
+    return bool(
+        torch.is_grad_enabled() and (torch._C._any_requires_grad(*tensors) or HOST.has_dual_level())
+    )
+
+
+def _copy_cotangents(results: Sequence[Any], _incoming: Any = None) -> None:
+    """A backward pass that makes a graph saves its cotangents, where ATen's parts may not."""
+    for node in {result.grad_fn for result in results if result is not None} - {None}:
+        node.register_prehook(_copies_if_recorded)
+        node.register_hook(_copy_cotangents)
+
+
+def _copies_if_recorded(cotangents: Sequence[Any]) -> tuple[Any, ...] | None:
+    return tuple(map(_copy, cotangents)) if torch.is_grad_enabled() else None
+
+
+def _copy(tensor: Any) -> Any:
+    return None if tensor is None else tensor.clone()
 
 
 def _rms_norm(x: torch.Tensor, shape: list[int], weight: Any = None, eps: Any = None) -> Any:
     if not x.is_contiguous() or (weight is not None and weight.dtype != x.dtype):
         return None
+    # Only then do ATen's parts save these two, rather than what they have computed from them.
+    aten_saves = x.requires_grad and x.dtype in _WIDE_FLOATS
+    if not aten_saves and _is_recorded(x, weight):
+        x, weight = _copy(x), _copy(weight)
     return _graph_ops.call_by_name("rms_norm", x, shape, weight, eps)
 
 
@@ -38,12 +65,15 @@ def _cross_entropy(
     label_smoothing: float = 0,
 ) -> Any:
     # Autocast, which would widen the 16-bit dtypes, has not had its turn yet.
-    if scores.dtype not in (torch.float32, torch.float64) or label_smoothing != 0:
+    if scores.dtype not in _WIDE_FLOATS or label_smoothing != 0:
         return None
     if scores.dim() != 2 or target.dim() != 1 or target.dtype != torch.int64:
         return None
     if weight is not None and weight.requires_grad:
         return None
+    # ATen's parts save the log-probabilities, so the caller may go on to change the scores.
+    if _is_recorded(scores):
+        scores = _copy(scores)
     return _graph_ops.call_by_name("cross_entropy", scores, target, weight, reduction, ignore_index)
 
 
@@ -73,6 +103,7 @@ def _intercept(op: Any, fused: Callable[..., Any], is_wanted: Callable[[], bool]
             # ATen's parts then say what is wrong, or serve what a smaller library lacks.
             with contextlib.suppress(RuntimeError, ValueError, IndexError):
                 if (result := fused(*args)) is not None:
+                    _copy_cotangents([result])
                     return result
         return original.call_boxed(keys, *args)
 
