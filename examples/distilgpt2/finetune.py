@@ -27,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--steps", type=int, default=6)
     parser.add_argument("--batch", type=int, default=2)
     parser.add_argument("--length", type=int, default=128, help="tokens in a sample")
-    parser.add_argument("--dropout", action="store_true", help="the losses then differ by chance")
+    parser.add_argument("--dropout", action="store_true", help="with the same masks on both sides")
     given = parser.parse_args()
     if min(given.steps, given.batch, given.length) < 1 or given.length == 1:
         parser.error("--steps and --batch must be at least 1, and --length at least 2")

@@ -42,7 +42,7 @@ def main():
     served = sorted(n for n, tally in tallies.items() if tally.compared and not tally.fallbacks)
     computing = sum(bool(tallies[name].served) for name in served)
     print(f"{len(served)} of {len(tallies)} entries have no fallback.")
-    print(f"{computing} of those run kernels; the rest only make views or allocate.")
+    print(f"{computing} of those run kernels; the rest only make views, allocate or draw.")
     print(f"{len(wrong)} entries give a wrong result.")
     if given.write:
         entries.SERVED_LIST.write_text("".join(f"{name}\n" for name in served))

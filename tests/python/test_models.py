@@ -8,7 +8,6 @@ import pytest
 import torch
 
 import halograd.torch
-from conformance.entries import WithOurChoices
 from conformance.models import TASKS
 
 STEPS = 8
@@ -71,9 +70,9 @@ def test_in_float64_the_weights_are_those_of_pytorch(task):
 
 
 @every_task
-def test_with_dropout_they_follow_pytorch_given_the_same_masks(task):
+def test_with_dropout_they_follow_pytorch_from_the_same_seed(task):
     ours = train(task, strictly, dropout=0.1)
-    assert_follows(ours, train(task, WithOurChoices, dropout=0.1))
+    assert_follows(ours, train(task, contextlib.nullcontext, dropout=0.1))
     assert not torch.equal(ours.losses, train(task, strictly).losses)
     assert torch.equal(ours.losses, train(task, strictly, dropout=0.1).losses)
 

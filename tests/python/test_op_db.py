@@ -113,8 +113,12 @@ def test_out(name):
     growing = [with_out(call, lambda y: y.new_empty(0)) for call in chosen]
     sized = [with_out(call, lambda y: y.new_ones(y.shape)) for call in chosen]
     check(entries.compare(entry, calls.values, growing))
-    # Some of ATen's own ops write a strided `out` wrongly.
-    check(entries.compare(entry, calls.values, sized, restride=calls.Call.noncontiguous))
+    if name.startswith(("normal", "randn")):
+        # ATen's normal numbers depend on the strides, so both sides must get the same.
+        check(entries.compare(entry, calls.values, [call.noncontiguous() for call in sized]))
+    else:
+        # Some of ATen's own ops write a strided `out` wrongly.
+        check(entries.compare(entry, calls.values, sized, restride=calls.Call.noncontiguous))
 
 
 @pytest.mark.parametrize("name", [n for n, entry in ENTRIES.items() if entry.error_inputs_func])

@@ -1,27 +1,31 @@
-"""The random ops. Their numbers are not ATen's, so the reference is the distribution itself."""
+"""Random ops: accelerate() takes ATen's numbers, and torch.ops.halograd draws its own.
 
+For those, the reference is the distribution itself.
+"""
+
+import contextlib
 import math
 
 import pytest
 import torch
+import torch.nn.functional as F
+from torch.utils.checkpoint import checkpoint
 
-import halograd.torch
+from halograd.torch import accelerate
 
+ours = torch.ops.halograd
 COUNT = 1 << 18
 DRAWS = {
-    "bernoulli": lambda x, p: torch.bernoulli(torch.full_like(x, p)),
-    "bernoulli_.float": lambda x, p: torch.empty_like(x).bernoulli_(p),
-    "bernoulli_.Tensor": lambda x, p: torch.empty_like(x).bernoulli_(torch.tensor(p)),
-    "native_dropout": lambda x, p: torch.native_dropout(x, 1 - p, True)[1],
-    "dropout": lambda x, p: torch.nn.functional.dropout(x, 1 - p) != 0,
+    "bernoulli": lambda x, p: ours.bernoulli(torch.full_like(x, p)),
+    "bernoulli_.float": lambda x, p: ours.bernoulli_(torch.empty_like(x), p),
+    "bernoulli_.Tensor": lambda x, p: ours.bernoulli_.Tensor(torch.empty_like(x), torch.tensor(p)),
+    "native_dropout": lambda x, p: ours.native_dropout(x, 1 - p, True)[1],
 }
 every_draw = pytest.mark.parametrize("name", DRAWS)
 
 
 def draw(name, p, dtype=torch.float32):
-    x = torch.ones(COUNT, dtype=dtype)
-    with halograd.torch.accelerate(strict=True):
-        return DRAWS[name](x, p).bool()
+    return DRAWS[name](torch.ones(COUNT, dtype=dtype), p).bool()
 
 
 def assert_happens_at_rate(events, p):
@@ -69,3 +73,75 @@ def test_the_numbers_behind_the_masks_are_uniform():
     assert numbers.max() < 1
     for bound in torch.linspace(0, 1, 33).tolist():
         assert_happens_at_rate(numbers < bound, bound)
+
+
+ATENS = {
+    "rand": lambda x, **g: torch.rand(x.shape, **g),
+    "randn": lambda x, **g: torch.randn(x.shape, **g),
+    "randn/out": lambda x, **g: torch.randn(x.shape, out=x, **g),
+    "randn_like": torch.randn_like,
+    "randint": lambda x, **g: torch.randint(-5, 100, x.shape, **g),
+    "randperm": lambda _, **g: torch.randperm(50, **g),
+    "normal": lambda x, **g: torch.normal(x, x, **g),
+    "multinomial": lambda x, **g: torch.multinomial(x, 3, **g),
+    "poisson": torch.poisson,
+    "bernoulli": torch.bernoulli,
+    "bernoulli_": torch.Tensor.bernoulli_,
+    "exponential_": torch.Tensor.exponential_,
+    "normal_": torch.Tensor.normal_,
+    "random_": torch.Tensor.random_,
+    "uniform_": torch.Tensor.uniform_,
+    "native_dropout": lambda x, **_: torch.native_dropout(x, 0.3, True)[0],
+    "rrelu": lambda x, **g: torch.rrelu(x, training=True, **g),
+}
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+@pytest.mark.parametrize("own_generator", [False, True])
+@pytest.mark.parametrize("name", ATENS)
+def test_accelerate_takes_atens_numbers_and_counts_nothing(name, own_generator, mode):
+    def run(context):
+        torch.manual_seed(1)
+        given = {"generator": torch.Generator().manual_seed(2)} if own_generator else {}
+        x = torch.rand(37, 5).t()
+        with mode(), context as stats:
+            drawn = ATENS[name](x, **given)
+        return stats, (drawn, torch.rand(3), torch.rand(3, **given))
+
+    stats, found = run(accelerate(strict=True))
+    torch.testing.assert_close(found, run(contextlib.nullcontext())[1], rtol=0, atol=0)
+    assert not stats.served + stats.fallbacks
+
+
+def test_a_random_op_that_only_computes_is_a_fallback():
+    with accelerate() as stats:
+        F.rrelu(torch.ones(3), training=False)
+    assert stats.fallbacks == {"aten.rrelu_with_noise.default": 1}
+
+
+NOISY = {
+    "dropout": F.dropout,
+    "dropout2d": F.dropout2d,
+    "alpha_dropout": lambda x: F.alpha_dropout(x, training=True),
+    "attention": lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.5),
+    "gumbel_softmax": F.gumbel_softmax,
+    "cropped": lambda x: F.dropout(F.pad(x.mT, (0, -1))),
+    "indexed": lambda x: F.dropout(x.mT[torch.tensor([1, 0])]),
+    "noise": lambda x: x * torch.randn_like(x),
+}
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.parametrize("inside", ["forward", "backward"])
+@pytest.mark.parametrize("name", NOISY)
+def test_a_checkpoint_draws_the_same_on_either_side(name, inside, reentrant):
+    def gradient(**contexts):
+        torch.manual_seed(0)
+        x = torch.randn(2, 6, 5, 8, dtype=torch.float64, requires_grad=True)
+        with contexts.get("forward", contextlib.nullcontext()):
+            y = checkpoint(NOISY[name], x, use_reentrant=reentrant)
+        with contexts.get("backward", contextlib.nullcontext()):
+            y.square().sum().backward()
+        return y, x.grad
+
+    torch.testing.assert_close(gradient(**{inside: accelerate(strict=True)}), gradient())

@@ -2,12 +2,14 @@
 
 import copy
 import itertools
+import threading
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch._subclasses import FakeTensorMode
 from torch.testing._internal.two_tensor import TwoTensor
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from halograd.torch import accelerate
 
@@ -91,6 +93,12 @@ LAYOUT_CASES = {
     "softmax": lambda x: x.log_softmax(1),
     "cat": lambda x: torch.cat([x, x], 1),
     "pad": lambda x: F.pad(x, (1, 1)),
+    "crop": lambda x: F.pad(x, (-1, 0, 0, -1)),
+    "stack": lambda x: torch.stack([x, x], 2),
+    "index": lambda x: x[torch.tensor([1, 0])],
+    "index/apart": lambda x: x[:, torch.tensor([1, 0]), :, torch.tensor([[1, 0], [2, 3]]).t()],
+    "index/mask": lambda x: x[:, torch.ones(3, 4, dtype=torch.bool)],
+    "conv1d": lambda x: F.conv1d(x[0], x[1]),
     "conv": lambda x: F.conv2d(x, torch.ones(2, 3, 2, 2)),
     "pool": lambda x: F.max_pool2d(x, 2),
     "batch_norm": lambda x: F.batch_norm(x, None, None, training=True),
@@ -296,3 +304,29 @@ def test_transformer_layers_stay_apart_in_inference():
             found = layer(x)
         assert_close(found, layer(x), rtol=1e-4, atol=1e-4)
     assert torch.backends.mha.get_fastpath_enabled()
+
+
+@pytest.mark.parametrize("record_shapes", [False, True])
+@pytest.mark.parametrize("fast_path", [False, True])
+def test_blocks_that_overlap_in_threads_leave_no_switch_behind(fast_path, record_shapes):
+    entered, may_leave = threading.Event(), threading.Event()
+
+    def first_block():
+        with accelerate(record_shapes=record_shapes):
+            entered.set()
+            may_leave.wait()
+
+    torch.backends.mha.set_fastpath_enabled(fast_path)
+    try:
+        first = threading.Thread(target=first_block)
+        first.start()
+        entered.wait()
+        with accelerate(record_shapes=record_shapes):
+            may_leave.set()
+            first.join()
+            assert not torch.backends.mha.get_fastpath_enabled()
+            assert is_in_torch_dispatch_mode()
+        assert torch.backends.mha.get_fastpath_enabled() == fast_path
+        assert not is_in_torch_dispatch_mode()
+    finally:
+        torch.backends.mha.set_fastpath_enabled(True)

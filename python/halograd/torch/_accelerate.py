@@ -11,14 +11,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack, _pop_mode, _push_mode
 
-from halograd.torch import _fusions, _graph_ops, _library, _shapes
+from halograd.torch import _fusions, _graph_ops, _library, _orders, _shapes
+from halograd.torch._dynamo import hide_from_dynamo
 from halograd.torch._factories import Factory
 from halograd.torch._foreach import Foreach
-from halograd.torch._host import CPU_HOST
-from halograd.torch._overload import SEED_LIMIT, Overload
-from halograd.torch._schemas import key_of
+from halograd.torch._host import CPU_HOST, note_result
+from halograd.torch._overload import Overload, type_of
+from halograd.torch._schemas import aten_schemas, key_of
+from halograd.torch._switches import OverlappingMode
 
 # Views that their schemas do not declare, allocation, and reads of metadata or of one number.
 _COMPUTES_NOTHING = re.compile(
@@ -29,6 +31,8 @@ _COMPUTES_NOTHING = re.compile(
 )
 # Metadata, profiling and communication.
 _OTHER_BUSINESS = {"prim", "profiler", "c10d", "_c10d_functional"}
+# Every model calls one of these often, and in sizes that follow those of its input.
+_LANDMARKS = {"addmm", "bmm", "convolution", "mm"}
 _PLAIN = (torch.Tensor,)
 _ON_CUDA = "it has a tensor that is not on the CPU"
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -87,23 +91,27 @@ class _Route:
                 or _COMPUTES_NOTHING.fullmatch(func._opname) is not None
             )
         )
+        self.is_landmark = func._opname in _LANDMARKS
         self.handle: _Handler = _HANDLERS.get(type(self.server), _Mode.pass_on)
-        if isinstance(self.server, Overload) and self.server.is_random:
-            self.handle = _Mode.serve_random
+        if is_aten and not self.is_composite and _is_draw(func):
+            self.server, self.handle = None, _Mode.draw
+        if self.server is not None and self.name in _orders.RULES:
+            self.handle = _Mode.serve_in_order
         if func in _graph_ops.ALL:
             self.handle = _Mode.count_own
 
 
-class _Mode(TorchDispatchMode):  # type: ignore[misc]
+class _Mode(OverlappingMode):
     def __init__(self, stats: Stats, strict: bool) -> None:
         super().__init__()
         self.stats, self.strict = stats, strict
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        """PyTorch's wrappers would slow every call, and import Dynamo. See _hide_from_dynamo."""
+        """PyTorch's wrappers would slow every call, and import Dynamo. See hide_from_dynamo."""
         return False
 
+    @hide_from_dynamo
     def __torch_dispatch__(
         self,
         func: Any,
@@ -128,14 +136,26 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
             reason = str(error)
         else:
             self.stats.served[route.name] += 1
+            if route.is_landmark:
+                note_result(result.nbytes)
             return result
         return self.pass_on(route, args, kwargs, reason)
 
-    def serve_random(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Serving starts by drawing a seed on the CPU."""
-        if _is_on_cuda(args):
+    def serve_in_order(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        served = self.stats.served[route.name]
+        result = self.serve(route, args, kwargs)
+        if self.stats.served[route.name] == served:
+            return result
+        return _orders.in_atens_order(route.name, result, args)
+
+    def draw(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """A seeded run then follows eager's, and so does a checkpoint that runs again outside."""
+        if _is_on_cuda(args) or getattr(kwargs.get("device"), "type", None) == "cuda":
             return self.pass_on(route, args, kwargs, _ON_CUDA)
-        return self.serve(route, args, kwargs)
+        # Out of training it only computes.
+        if route.name.startswith("aten.rrelu") and not any(value is True for value in args):
+            return self.pass_on(route, args, kwargs)
+        return route.func(*args, **kwargs)
 
     def serve_loop(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if _is_on_cuda(args[:1]):
@@ -170,12 +190,15 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         kwargs: Mapping[str, Any],
         reason: str = "halograd has no such op",
     ) -> Any:
-        if _draws_seed(route.func, args) or _has_no_data(args, kwargs):
+        if _has_no_data(args, kwargs):
             return route.func(*args, **kwargs)
         if route.is_composite and not (route.has_cuda_kernel and _is_on_cuda(args)):
             # Autograd would have taken it apart, but inference mode skips that.
-            with self:
+            _push_mode(self)
+            try:
                 return route.func._op_dk(_COMPOSITE, *args, **kwargs)
+            finally:
+                _pop_mode()
         if self.strict:
             raise NotImplementedError(f"{route.name} would fall back to PyTorch: {reason}")
         result = route.func(*args, **kwargs)
@@ -183,14 +206,6 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         return result
 
 
-def _hide_from_dynamo(function: Callable[..., Any]) -> None:
-    """Under torch.compile, Dynamo would else compile the function and all that it calls."""
-    frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameAction.SKIP
-    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
-
-
-_hide_from_dynamo(_Mode.__torch_dispatch__)
 _HANDLERS: dict[type, _Handler] = {
     Overload: _Mode.serve,
     Factory: _Mode.serve,
@@ -200,9 +215,12 @@ _routes: dict[Any, _Route] = {}
 _library.on_change.append(_routes.clear)
 
 
-def _draws_seed(func: Any, args: Sequence[Any]) -> bool:
-    return bool(
-        func.overloadpacket is torch.ops.aten.randint and args[0] == SEED_LIMIT and not args[1]
+def _is_draw(func: Any) -> bool:
+    """PyTorch's tag for random ops is also on attention and RNNs, which take no generator."""
+    return func._opname == "native_dropout" or any(
+        type_of(argument) == "Generator"
+        for schema in aten_schemas(func._opname)
+        for argument in schema.arguments
     )
 
 
@@ -238,9 +256,9 @@ def accelerate(strict: bool = False, *, record_shapes: bool = False) -> Iterator
     """Runs this thread's ATen calls, backward passes included, on halograd's kernels.
 
     A call that halograd cannot serve falls back to PyTorch and is counted. With `strict` it raises
-    NotImplementedError instead. All calls on CUDA tensors fall back. Views, allocation and reads
-    of one number count as neither. `record_shapes` makes calls slower, and lets the stats write
-    them to a file for the tuner.
+    NotImplementedError instead. All calls on CUDA tensors fall back. Views, allocation, reads of
+    one number and random draws, which are ATen's own, count as neither. `record_shapes` makes calls
+    slower, and lets the stats write them to a file for the tuner.
     """
     _fusions.install(_is_alone)
     stats = Stats()
@@ -248,11 +266,5 @@ def accelerate(strict: bool = False, *, record_shapes: bool = False) -> Iterator
     if record_shapes:
         stats._calls = Counter()
         recorder = _shapes.Recorder(stats.served, stats.fallbacks, stats._calls)
-    # In inference, PyTorch would run a whole transformer layer as one op.
-    fused_layers = torch.backends.mha.get_fastpath_enabled()
-    torch.backends.mha.set_fastpath_enabled(False)
-    try:
-        with _Mode(stats, strict), recorder:
-            yield stats
-    finally:
-        torch.backends.mha.set_fastpath_enabled(fused_layers)
+    with _Mode(stats, strict), recorder:
+        yield stats

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from halograd._native import Op, Parameter, Spec
 from halograd.torch import _graph_ops, _library
 from halograd.torch._foreach import Foreach
 from halograd.torch._overload import Overload
 from halograd.torch._schemas import key_of
+from halograd.torch._switches import OverlappingMode
 
 _DTYPES = {
     torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32", torch.float64: "f64",
@@ -24,7 +24,7 @@ _DTYPES = {
 }  # fmt: skip
 
 
-class Recorder(TorchDispatchMode):  # type: ignore[misc]
+class Recorder(OverlappingMode):
     """A mode of its own, so that a run that does not record pays nothing for it."""
 
     def __init__(self, served: Counter[str], fallbacks: Counter[str], lines: Counter[str]) -> None:
@@ -66,8 +66,8 @@ def _lines_of(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Iter
     calls: list[Any] = [(args, kwargs)]
     if isinstance(server, Foreach):
         server, calls = server.single, list(server.entries(args, kwargs))
-    # Binding a random op would draw another seed, and the work of indexing depends on its masks.
-    if isinstance(server, Overload) and not server.is_random and not server.spread:
+    # The work of indexing depends on its masks.
+    if isinstance(server, Overload) and not server.spread:
         yield from (_line(server.op, server.bind(*call)[0]) for call in calls)
 
 

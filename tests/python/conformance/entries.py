@@ -23,7 +23,6 @@ SERVED_LIST = Path(__file__).with_name("served_entries.txt")
 SERVED = SERVED_LIST.read_text().split()
 
 _UNINITIALIZED = ("empty", "new_empty", "resize_")
-_RANDOM = ("bernoulli", "native_dropout")
 
 
 def supports(entry, dtype):
@@ -66,25 +65,24 @@ def spread(items, most):
 
 
 class WithOurChoices(TorchDispatchMode):
-    """ATen, with halograd's choice where ATen leaves one open: random masks, and a stable sort.
-
-    All that is computed from those can then be compared.
+    """ATen, with halograd's choice where ATen leaves one open: a stable sort, and the masks that
+    torch.ops.halograd draws. All that is computed from those can then be compared.
     """
 
-    OPS = (*_RANDOM, "sort")
+    OPS = ("bernoulli", "native_dropout", "sort")
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         name = op.overloadpacket.__name__.rstrip("_")
-        if name in _RANDOM:
-            with halograd.torch.accelerate():
-                return op(*args, **kwargs)
         if name == "sort":
             given = dict(zip(("self", "dim", "descending"), args, strict=False)) | kwargs
             stable = (
                 op.overloadpacket.values_stable if "values" in given else op.overloadpacket.stable
             )
             return stable(**given | {"stable": True})
+        if name in self.OPS:
+            ours = getattr(torch.ops.halograd, op.overloadpacket.__name__)
+            return getattr(ours, op._overloadname)(*args, **kwargs)
         return op(*args, **kwargs)
 
 
@@ -133,7 +131,7 @@ def _compare_one(entry, observe, call, expected, tally, restride):
             tally.served += stats.served
             tally.fallbacks += stats.fallbacks
     reference = contextlib.nullcontext
-    if any(name in str(op) for op in stats.served for name in WithOurChoices.OPS):
+    if any("sort" in op for op in stats.served):
         reference = WithOurChoices
         expected = seeded(observe, call, reference)
     pointwise = isinstance(entry, (UnaryUfuncInfo, BinaryUfuncInfo)) and observe is calls.values
