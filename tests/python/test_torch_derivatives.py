@@ -230,3 +230,26 @@ def test_a_graph_is_freed_without_the_garbage_collector():
         assert storage() is None
     finally:
         gc.enable()
+
+
+STEPS = {
+    "gt": lambda o, x: o.where(o.gt(x, 0), x, o.mul(x, 2)),
+    "le": lambda o, x: o.mul(o.exp(x), o.le(x, o.sin(x))),
+    # ATen's own in-place form raises at the second order.
+    "eq_": lambda o, x: o.add((o.eq_ if o is ours else o.eq)(o.mul(x, 0), 0), o.exp(x)),
+    "argmax": lambda o, x: o.exp(o.gather(x, 1, o.argmax(x, 1, True))),
+    "any": lambda o, x: o.mul(o.exp(x), o.any(x)),
+    "to_integer": lambda o, x: o.mul(o.exp(x), o._to_copy(o.mul(x, 3), dtype=torch.int64)),
+}
+
+
+@pytest.mark.parametrize(
+    "transform", ["dual", "dual_over_backward", "jacfwd", "fwd_fwd", "rev_fwd"]
+)
+@pytest.mark.parametrize("case", STEPS)
+def test_an_integer_or_bool_result_has_no_tangent(case, transform):
+    found, expected = (
+        TRANSFORMS[transform](lambda x, o=o: STEPS[case](o, x), (random(2, 3),))
+        for o in (ours, aten)
+    )
+    torch.testing.assert_close(found, expected)

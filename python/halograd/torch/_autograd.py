@@ -235,6 +235,9 @@ def _apply(op: Any, run: _Run, request: list[Any]) -> Any:
         call = Call(*request)
         return _Call.apply(*tensors_in(call.arguments), (call, run, False))
     point, seeds = Point(*request[:3]), request[3]
+    dtypes = [output.dtype for output in point.outputs if output is not None]
+    if op is _graph_ops.JVP and dtypes and not any(dtype.is_floating_point for dtype in dtypes):
+        return [None] * len(point.outputs)
     derivative = _Derivative(point, seeds, request[4] if op is _graph_ops.VJP else None)
     kept = [
         value if keep else None for value, keep in zip(point.values(), derivative.kept, strict=True)
