@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from halograd import _registry
-from halograd._op import HOST, Op, unpacked
+from halograd._hosts import host_for
+from halograd._op import Op, unpacked
 
 
 def _is_array(value: object) -> bool:
@@ -23,13 +24,13 @@ class _Call:
         if not isinstance(found, Op):
             raise TypeError(f"{op!r} is not one of halograd's ops")
         self.op = found._native
-        self.arguments = found._bind(args, kwargs)
+        host, self.arguments = found._bind(args, kwargs)
         self.parameters = self.op.parameters
         for position, parameter in enumerate(self.parameters):
             value = self.arguments[position]
             if parameter.kind not in ("tensor", "dtype"):
                 self.arguments[position] = _plain(value)
-        self.outputs = HOST.call(self.op, self.arguments, False)
+        self.outputs = host.call(self.op, self.arguments, False)
 
     def arrays_at(self, position: int) -> list[Any]:
         value = self.arguments[position]
@@ -49,7 +50,8 @@ def _plain(value: Any) -> Any:
     """NumPy's scalars as Python's."""
     if isinstance(value, (list, tuple)):
         return [_plain(entry) for entry in value]
-    return value.tolist() if hasattr(value, "tolist") else value
+    # The extension refuses a masked array, whose list would hold None for what is masked.
+    return value.tolist() if hasattr(value, "tolist") and not hasattr(value, "mask") else value
 
 
 def vjp(
@@ -68,7 +70,8 @@ def vjp(
 
     def pull_back(*cotangents: Any) -> tuple[Any, ...]:
         wanted = [position < len(args) for position, _ in call.arrays()]
-        flat = iter(HOST.vjp(call.op, call.arguments, call.outputs, [*cotangents], wanted, False))
+        host = host_for(call.arguments, cotangents)
+        flat = iter(host.vjp(call.op, call.arguments, call.outputs, [*cotangents], wanted, False))
         gradients = []
         for position in range(len(args)):
             own = [next(flat) for _ in call.arrays_at(position)]
@@ -101,4 +104,5 @@ def jvp(
                 f"{call.op.name}: {parameter.name}: has {len(own)} tangents for {count} arrays"
             )
         flat += own
-    return unpacked(call.outputs), unpacked(HOST.jvp(call.op, call.arguments, call.outputs, flat))
+    host = host_for(call.arguments, flat)
+    return unpacked(call.outputs), unpacked(host.jvp(call.op, call.arguments, call.outputs, flat))

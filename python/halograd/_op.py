@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import inspect
-import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from halograd import _native, _signatures
-
-HOST = _native.NumPyHost()
+from halograd._hosts import host_for
 
 
 class Op:
-    """A registered op. It takes NumPy arrays or any DLPack tensors, and gives NumPy arrays."""
+    """A registered op. It takes NumPy arrays or any DLPack tensors, and gives NumPy arrays.
+
+    If autograd or a transform of PyTorch's follows one of the tensors, it gives tensors.
+    """
 
     def __init__(self, native: _native.Op) -> None:
         self._native = native
@@ -38,15 +39,17 @@ class Op:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         out = None if "out" in self._positions else kwargs.pop("out", None)
-        arguments = self._bind(args, kwargs)
+        host, arguments = self._bind(args, kwargs, out)
         if out is None:
-            return unpacked(HOST.call(self._native, arguments, True))
+            return unpacked(host.call(self._native, arguments, True))
         destinations = list(out) if isinstance(out, (tuple, list)) else [out]
-        HOST.call_into(self._native, arguments, destinations)
+        host.call_into(self._native, arguments, destinations)
         return unpacked(destinations)
 
-    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-        """One value for each parameter, with None for its default."""
+    def _bind(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], others: Any = None
+    ) -> tuple[Any, list[Any]]:
+        """The host for these and `others`, and each parameter's value: None for its default."""
         count = len(self._parameters)
         if len(args) > count:
             raise TypeError(f"{self.name}: takes {count} arguments at most, not {len(args)}")
@@ -58,13 +61,14 @@ class Op:
             if position < len(args):
                 raise TypeError(f"{self.name}: {name}: is given twice")
             arguments[position] = value
+        host = host_for(others, *arguments)
         for position in self._seeds:
             if arguments[position] is None:
-                arguments[position] = secrets.randbits(63)
+                arguments[position] = host.new_seed()
         for position in self._required:
             if arguments[position] is None:
                 raise TypeError(f"{self.name}: {self._parameters[position].name}: is missing")
-        return arguments
+        return host, arguments
 
 
 def unpacked(results: Sequence[Any]) -> Any:

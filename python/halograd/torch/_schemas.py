@@ -80,8 +80,8 @@ def _declaration(parameter: Parameter, position: int, with_default: bool) -> str
         kind += "?"
     if not with_default:
         return f"{kind} {parameter.name}"
-    if parameter.is_list or isinstance(default, tuple):
-        return f"{kind} {parameter.name}={list(default) if isinstance(default, tuple) else []}"
+    if isinstance(default, tuple):
+        return f"{kind} {parameter.name}={list(default)}"
     if isinstance(default, float) and default.is_integer():
         default = int(default)
     return f"{kind} {parameter.name}={default!r}"
@@ -90,7 +90,9 @@ def _declaration(parameter: Parameter, position: int, with_default: bool) -> str
 def own_overload(op: Op) -> Overload:
     """For an op that ATen lacks."""
     parameters = [parameter for parameter in op.parameters if not parameter.is_seed]
-    last_required = max((i for i, p in enumerate(parameters) if p.is_required), default=-1)
+    # A schema has no default for a list of tensors.
+    required = (i for i, p in enumerate(parameters) if p.is_required or p.is_list)
+    last_required = max(required, default=-1)
     declared = [_declaration(p, i, i > last_required) for i, p in enumerate(parameters)]
     if len(parameters) < len(op.parameters):
         declared.append("*, Generator? generator=None")

@@ -70,7 +70,7 @@ def call_and_copy(overload: Overload, call: Call, destinations: list[Any]) -> li
     check_states(overload, call)
     states = _states(overload, call)
     tracked = torch.is_grad_enabled() and any(
-        tensor.requires_grad for tensor in tensors_in(call.arguments) + destinations
+        tensor.requires_grad for tensor in tensors_in([*call.arguments, *destinations])
     )
     if tracked and destinations and not overload.in_place:
         raise RuntimeError(
@@ -89,9 +89,10 @@ def call_and_copy(overload: Overload, call: Call, destinations: list[Any]) -> li
 
     results = _graph_ops.call(call)
     count = len(results) - len(states)
-    for destination, result in zip(destinations, results, strict=False):
+    deliveries = [pair for pair in zip(destinations, results, strict=False) if pair[0] is not None]
+    for destination, result in deliveries:
         _check_destination(name, destination, result, overload.in_place)
-    for destination, result in zip(destinations, results, strict=False):
+    for destination, result in deliveries:
         destination.copy_(result)
     for state, value in zip(states, results[count:], strict=True):
         if value is not None:
