@@ -18,6 +18,9 @@ GOOGLE_BENCHMARK = "1.9.5"
 PTXAS = "13.0.88"  # Only where no CUDA Toolkit is installed.
 
 PYTORCH = "2.14.1"
+# The ends of the range that docs/pytorch.md states.
+OLDEST_PYTORCH = "2.10.0"
+NEWEST_PYTORCH = "2.16.0"
 PYTHON = "3.13"  # Of PyTorch's environment from conda-forge.
 PYTHON_TESTS = [
     "expecttest==0.3.0",

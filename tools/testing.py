@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tools import pins, pytorch, toolchain
 from tools.build import build, configure
-from tools.process import cpu_count, say, succeeds
+from tools.process import Command, capture, cpu_count, say, succeeds
 from tools.project import BUILD
+
+_ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+# What leans most on PyTorch's internals: dispatch, symbolic sizes, autograd and its transforms.
+_SHORT_SUITE = [
+    *(f"tests/python/test_torch_{name}.py" for name in ("accelerate", "docs", "fusions", "ops")),
+    *(f"tests/python/test_{name}.py" for name in ("followed_tensors", "random")),
+    # All but the last are slow, and that expects the usual version's choice of calls to refuse.
+    "-k=not (inductor or imported_first or checkpoint_draws or pytorchs_threads or although)",
+]
 
 
 def run(part: str | None, options: list[str]) -> bool:
@@ -63,4 +73,20 @@ def _python(options: list[str]) -> bool:
     return run_python(["-m", "pytest", *(options or workers)], [])
 
 
-PARTS = {"tools": _tools, "cpp": _cpp, "python": _python}
+def _versions(options: list[str]) -> bool:
+    """The short suite on the oldest and the newest PyTorch, side by side."""
+    build("halograd_python", python=pytorch.environment().python)
+
+    def passes(version: str) -> bool:
+        environment = pytorch.other_version(version).with_packages("pytest", pins.PYTHON_TESTS)
+        variables = environment.with_modules(BUILD / "python").variables() | _build_tools()
+        pytest: Command = [environment.python, "-m", "pytest", "--quiet", "-p", "no:cacheprovider"]
+        result = capture([*pytest, *(options or _SHORT_SUITE)], env=variables | _ONE_THREAD)
+        say(f"With PyTorch {version}:\n{result.stdout}")
+        return result.returncode == 0
+
+    with ThreadPoolExecutor() as pool:
+        return all(list(pool.map(passes, (pins.OLDEST_PYTORCH, pins.NEWEST_PYTORCH))))
+
+
+PARTS = {"tools": _tools, "cpp": _cpp, "python": _python, "versions": _versions}

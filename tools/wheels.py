@@ -20,11 +20,11 @@ def install(name: str, *options: str) -> Path:
     )
 
 
-def install_module(name: str, version: str, *companions: str) -> Path:
+def install_module(name: str, version: str) -> Path:
     """The folder to put on this interpreter's PYTHONPATH for a package and its dependencies."""
     return cache.entry(
         f"{name}-{version}-{sys.implementation.cache_tag}",
-        lambda folder: pip_install(folder, [f"{name}=={version}", *companions]),
+        lambda folder: pip_install(folder, [f"{name}=={version}"]),
     )
 
 

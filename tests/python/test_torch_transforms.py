@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import ShapeEnv, optimization_hint
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from conformance import calls, entries, registry
 from conformance.overloads import OVERLOADS, calls_of
@@ -62,8 +62,8 @@ def with_gradients(call):
 
 
 def layout(x):
-    shape = [optimization_hint(extent) for extent in x.shape]
-    strides = [optimization_hint(s) for s, n in zip(x.stride(), shape, strict=True) if n > 1]
+    shape = [int(extent) for extent in x.shape]
+    strides = [int(s) for s, n in zip(x.stride(), shape, strict=True) if n > 1]
     return x.dtype, shape, strides if all(shape) else None
 
 

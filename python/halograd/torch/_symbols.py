@@ -24,8 +24,18 @@ def example_of(value: Any) -> Any:
         spec = spec_of(value)
         return Spec(spec.dtype, example_of(spec.shape), example_of(spec.strides))
     if isinstance(value, torch.SymInt):
-        return torch.fx.experimental.symbolic_shapes.optimization_hint(value, _TYPICAL_SIZE)
+        return _example_size(value.node)
     return value
+
+
+def _example_size(node: Any) -> int:
+    """PyTorch's function for this has another name in each of its last versions."""
+    if node.hint is not None:
+        return int(node.hint)
+    environment, expression = node.shape_env, node.expr
+    unknown = filter(environment.is_unbacked_symint, expression.free_symbols)
+    known = expression.subs(dict.fromkeys(unknown, _TYPICAL_SIZE))
+    return int(type(node)(known, environment, int, None).hint)
 
 
 def _broadcast(a: Any, b: Any) -> Any:
