@@ -10,6 +10,7 @@ _halograd_generate(${generator} ${copies}
   COMMENT "Compiling the copy kernels")
 
 set(device_sources
+  device/assertions.cpp
   device/block_cache.cpp
   device/cuda_backend.cpp
   device/device_scope.cpp

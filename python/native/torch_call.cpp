@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "python/native/needs.h"
+#include "python/native/torch_cuda.h"
 #include "python/native/torch_host.h"
 #include "runtime/api/calls.h"
 #include "runtime/core/errors.h"
@@ -279,6 +280,7 @@ class TorchCall {
 
   void compute() const {
     const nb::gil_scoped_release unlocked;
+    if (device_.kind == Device::Kind::Cuda) refuse_stale_replays(op_.loaded(), device_);
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): value() checks.
     call_op_into(*prepared_, request_.value(), outputs_);
   }

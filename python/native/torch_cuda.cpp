@@ -2,15 +2,16 @@
 
 #include <unordered_map>
 
+#include "runtime/core/registry.h"
 #include "runtime/core/strided.h"
-#include "runtime/device/devices.h"
+#include "runtime/device/device_scope.h"
 
 namespace halograd::python {
 namespace {
 
 /// The GIL guards it. It is never destroyed, since the interpreter ends first.
 struct TorchCuda {
-  nb::object current_stream, empty, new_block;
+  nb::object current_stream, empty, new_block, assert_on_device, alert_not_deterministic;
   std::unordered_map<const void*, nb::object> blocks;  ///< Those that the runtime holds.
 };
 
@@ -41,20 +42,43 @@ void release(void* memory) {
   const auto entry = torch_cuda->blocks.extract(memory);
 }
 
-constexpr internal::CudaAllocator kAllocator{allocate, release};
+void assert_on_device(const void* flag, const std::string& message) {
+  const nb::gil_scoped_acquire locked;
+  torch_cuda->assert_on_device(torch_cuda->blocks.at(flag), message.c_str());
+}
+
+void alert_not_deterministic(const std::string& why) {
+  const nb::gil_scoped_acquire locked;
+  torch_cuda->alert_not_deterministic(why.c_str());
+}
+
+constexpr internal::CudaFrontEnd kFrontEnd{allocate, release, assert_on_device,
+                                           alert_not_deterministic};
 
 }  // namespace
 
 void use_torch_cuda(nb::handle cuda) {
   if (torch_cuda != nullptr) return;
   torch_cuda =
-      new TorchCuda{cuda.attr("current_stream"), cuda.attr("empty"), cuda.attr("new_block")};
-  internal::set_cuda_allocator(&kAllocator);
+      new TorchCuda{cuda.attr("current_stream"), cuda.attr("empty"), cuda.attr("new_block"),
+                    cuda.attr("assert_on_device"), cuda.attr("alert_not_deterministic")};
+  internal::set_cuda_front_end(kFrontEnd);
 }
 
 void follow_torch_stream(Device device) {
   void* stream = address_from(torch_cuda->current_stream(device.index));
   internal::stream_of("stream", device) = stream;
+}
+
+void refuse_stale_replays(const internal::LoadedOp& op, Device device) {
+  for (size_t index = 0; index < op.parameters.size(); ++index) {
+    const internal::Parameter& parameter = op.parameters[index];
+    if (!parameter.seed && op.items[index] == 0) continue;
+    internal::DeviceScope(op.name, device)
+        .refuse_if_captured(parameter.name, parameter.seed
+                                                ? "every replay would draw the same numbers"
+                                                : "every replay would use its present value");
+  }
 }
 
 nb::object new_cuda_tensor(const Sizes& shape, const Sizes& strides, nb::handle dtype,

@@ -18,6 +18,15 @@ bool is_preferred(const BufferDim& inner, InnerStride rule) {
   return inner.stride == 1 || (inner.stride == 0 && rule == InnerStride::UnitOrSplat);
 }
 
+/// A device scatters atomically. The order shows only in a sum of reals that differ.
+bool depends_on_order(const BoundCall& call, const Kernel& kernel, const Slot& written) {
+  if (kernel.pattern != "scatter" || written.type != ValueType::Real || !is_floating(call.dtype))
+    return false;
+  const std::vector<Node>& nodes = call.variant->nodes;
+  const Node& value = nodes[written.value];
+  return !is_scatter(value) || (value.primitive == Primitive::Add && !nodes[value.args[0]].uniform);
+}
+
 }  // namespace
 
 Fit::Fit(const Geometry& geometry, const Kernel& kernel)
@@ -138,6 +147,9 @@ void Fit::emit(Plan& plan, hg_kernel entry) const {
                         : buffer.written  ? plan.add_temporary(passage.elements, passage.dtype)
                                           : stage(plan, passage, view));
     call->add_buffer(addresses.back(), passage.dims, stored_as(passage.dtype));
+    const Slot& slot = geometry_->call.variant->slots[buffer.slot];
+    if (buffer.written && is_on_device() && depends_on_order(geometry_->call, *kernel_, slot))
+      plan.note_unordered_sum(slot.name);
   }
   plan.add(std::move(call));
 

@@ -52,6 +52,31 @@ class Verdict final : public Instruction {
   std::shared_ptr<const Complaint> complaint_;
 };
 
+/// Leaves it to the device to read, and to fail the front end's next wait.
+class AssertedVerdict final : public Instruction {
+ public:
+  AssertedVerdict(Address code, Address holds, Complaint complaint)
+      : code_(code), holds_(holds), complaint_(std::move(complaint)) {}
+
+  void run(const RunState& state) const override {
+    DeviceScope::innermost().assert_verdict(state.at(code_), state.at(holds_), complaint_);
+  }
+
+ private:
+  Address code_;
+  Address holds_;
+  Complaint complaint_;
+};
+
+void plan_verdict(Plan& plan, const Operand& code, Complaint complaint) {
+  if (plan.device() != Device::Kind::Cuda || cuda_front_end() == nullptr)
+    return plan.add(std::make_unique<Verdict>(plan, code.address, std::move(complaint)));
+  const Plan::Scope scope(plan);
+  const Operand holds = plan.add_temporary(make_layout(DType::Bool, {}, {}));
+  plan_library_op(plan, "le", {code, plan_constant(plan, 0, DType::I64, {})}, holds);
+  plan.add(std::make_unique<AssertedVerdict>(code.address, holds.address, std::move(complaint)));
+}
+
 }  // namespace
 
 std::vector<const Step*> needed_steps(const Program& program, std::vector<int> wanted) {
@@ -231,9 +256,8 @@ void Frame::check_indices(bool for_derivative) {
       const std::string limit = entry_.evaluate(check.limit).text();
       range = "[" + (check.wraps ? "-" + limit : "0") + ", " + limit + ")";
     }
-    plan_.add(
-        std::make_unique<Verdict>(plan_, operands_[check.slot].address,
-                                  Complaint(call_.op.name, check.argument, check.message, range)));
+    plan_verdict(plan_, operands_[check.slot],
+                 {call_.op.name, check.argument, check.message, range});
   }
 }
 

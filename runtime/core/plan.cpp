@@ -122,6 +122,7 @@ void Plan::run(std::span<char*> buffers, std::span<const int64_t> block_starts) 
 
 void Plan::run_on_device(std::span<char*> buffers, const KernelScalar* scalars) const {
   DeviceScope& scope = DeviceScope::innermost();
+  if (!unordered_sum_.empty()) scope.alert_unordered_sum(unordered_sum_);
   buffers[given_] = nullptr;
   buffers[given_ + 1] = reads_nothing_ ? scope.zeros() : nullptr;
   const std::span<char*> temporaries = buffers.subspan(given_ + kOwnBuffers, temporaries_.size());

@@ -70,6 +70,9 @@ class Plan {
     return {given_ + 1};
   }
 
+  /// A kernel adds the terms of `result` in an order that varies. The name must outlive the plan.
+  void note_unordered_sum(std::string_view result) { unordered_sum_ = result; }
+
   /// Zeros, to be written while planning.
   Address add_constant(int64_t bytes);
   /// Null unless the address is that of a constant. Valid until the next is added.
@@ -120,6 +123,7 @@ class Plan {
   int given_;
   Device::Kind device_;
   bool reads_nothing_ = false;
+  std::string_view unordered_sum_;
   const BoundCall* owner_ = nullptr;
   std::vector<int64_t> constants_;
   std::vector<int64_t> temporaries_;  ///< The size of each, in bytes.

@@ -4,6 +4,7 @@
 
 #include "runtime/core/errors.h"
 #include "runtime/core/strided.h"
+#include "runtime/device/device_scope.h"
 
 namespace halograd::internal {
 namespace {
@@ -58,6 +59,10 @@ void spell_out_masks(const LoadedOp& op, const AxisInfo& axis, Arguments& argume
            "the mask " + shape_text(mask.shape()) + " does not match " + shape_text(shape) +
                " from dimension " + std::to_string(first),
            ErrorKind::IndexOutOfRange);
+    }
+    for (const Device device : {mask.device(), source[0].device()}) {
+      if (!is_cpu(device))
+        DeviceScope(op.name, device, name).refuse_if_captured(name, "the host reads a mask");
     }
     for (const Tensor& positions : true_positions(mask))
       indices.emplace_back(positions.to(source[0].device()));

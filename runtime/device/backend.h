@@ -32,6 +32,9 @@ class Backend {
   /// Memory to which a copy need not wait. It is never freed.
   virtual void* allocate_on_host(size_t bytes) = 0;
 
+  /// Whether the stream's work is being recorded into a graph, to run later and many times.
+  [[nodiscard]] virtual bool is_captured(void* stream) const = 0;
+
   virtual void launch(void* stream, const hg_launch& grid) = 0;
   virtual void fill(void* stream, void* to, uint32_t word, size_t count) = 0;
   virtual void copy(void* stream, Direction direction, void* to, const void* from,
@@ -54,6 +57,9 @@ Backend& opencl_backend(int index);
 
 /// Names the op and the device of this thread's innermost DeviceScope. `why` follows that name.
 [[noreturn]] void fail_on_device(const std::string& why, ErrorKind kind = ErrorKind::Device);
+/// These two serve the same scope. The first frees the blocks that its context keeps for reuse.
+void give_up_cached_blocks();
+void* allocate_for_good(size_t bytes);
 void check_device_exists(int index, int count);
 /// Refuses a launch that needs more of `what` than the device has.
 void check_limit(const char* what, int64_t needed, int64_t most);

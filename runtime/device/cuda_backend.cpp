@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "runtime/device/assertions.h"
 #include "runtime/device/cuda_driver.h"
 #include "runtime/device/driver_library.h"
 
@@ -22,6 +23,7 @@ struct CudaDriver : DriverLibrary {
   void check(cuda::Result result, const char* function, ErrorKind kind = ErrorKind::Device,
              const char* log = "") const {
     if (result == cuda::kSuccess) return;
+    if (result == cuda::kAssertionFailed) throw_failed_assertion();
     const char* name = nullptr;
     const char* text = nullptr;
     cuGetErrorName(result, &name);
@@ -56,6 +58,8 @@ struct CudaDriver : DriverLibrary {
   HG_DRIVER_FUNCTION(cuda, cuMemcpyHtoDAsync_v2);
   HG_DRIVER_FUNCTION(cuda, cuMemcpyDtoHAsync_v2);
   HG_DRIVER_FUNCTION(cuda, cuMemcpyDtoDAsync_v2);
+  HG_DRIVER_FUNCTION(cuda, cuStreamIsCapturing);
+  HG_DRIVER_FUNCTION(cuda, cuThreadExchangeStreamCaptureMode);
   HG_DRIVER_FUNCTION(cuda, cuStreamSynchronize);
   HG_DRIVER_FUNCTION(cuda, cuStreamWaitEvent);
   HG_DRIVER_FUNCTION(cuda, cuEventCreate);
@@ -71,6 +75,18 @@ const CudaDriver& cuda_driver() {
   static const CudaDriver driver;
   return driver;
 }
+
+/// For making what is kept for good. A graph need not repeat that, so it must not spoil a capture.
+class OutsideCapture {
+ public:
+  OutsideCapture() { cuda_driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+  OutsideCapture(const OutsideCapture&) = delete;
+  OutsideCapture& operator=(const OutsideCapture&) = delete;
+  ~OutsideCapture() { cuda_driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  int mode_ = cuda::kRelaxedCapture;
+};
 
 cuda::Address cuda_address(const void* memory) { return reinterpret_cast<uintptr_t>(memory); }
 
@@ -114,9 +130,16 @@ class CudaBackend final : public Backend {
   }
 
   void* allocate_on_host(size_t bytes) override {
+    const OutsideCapture outside;
     void* memory = nullptr;
     driver_.check(driver_.cuMemAllocHost_v2(&memory, bytes), "cuMemAllocHost");
     return memory;
+  }
+
+  [[nodiscard]] bool is_captured(void* stream) const override {
+    int status = cuda::kNotCaptured;
+    driver_.check(driver_.cuStreamIsCapturing(stream, &status), "cuStreamIsCapturing");
+    return status != cuda::kNotCaptured;
   }
 
   void launch(void* stream, const hg_launch& grid) override {
@@ -187,9 +210,10 @@ class CudaBackend final : public Backend {
   Handle function_of(const hg_launch& grid) {
     const std::lock_guard lock(mutex_);
     Module& module = modules_[grid.source];
-    if (module.handle == nullptr) module.handle = load(grid.source);
     const auto known = module.functions.find(std::string_view(grid.name));
     if (known != module.functions.end()) return known->second;
+    const OutsideCapture outside;
+    if (module.handle == nullptr) module.handle = load(grid.source);
     Handle function = nullptr;
     driver_.check(driver_.cuModuleGetFunction(&function, module.handle, grid.name),
                   "cuModuleGetFunction");

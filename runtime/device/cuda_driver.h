@@ -16,6 +16,7 @@ using Handle = void*;
 constexpr Result kSuccess = 0;
 constexpr Result kOutOfMemory = 2;
 constexpr Result kNoDevice = 100;
+constexpr Result kAssertionFailed = 710;
 
 // Attributes of a device. Those for y and z follow the one for x.
 constexpr int kMostThreadsInBlock = 1;
@@ -28,6 +29,10 @@ constexpr int kCapabilityMinor = 76;
 // Options of cuModuleLoadDataEx.
 constexpr int kErrorLog = 5;
 constexpr int kErrorLogSize = 6;
+
+constexpr int kNotCaptured = 0;
+/// The mode in which a thread may allocate and load modules while a stream is captured.
+constexpr int kRelaxedCapture = 2;
 
 constexpr unsigned kEventWithoutTiming = 2;
 /// The handle that stands for another stream on each thread.
@@ -67,6 +72,8 @@ Result cuMemcpyHtoDAsync_v2(Address to, const void* from, size_t bytes, Handle s
 Result cuMemcpyDtoHAsync_v2(void* to, Address from, size_t bytes, Handle stream);
 Result cuMemcpyDtoDAsync_v2(Address to, Address from, size_t bytes, Handle stream);
 
+Result cuStreamIsCapturing(Handle stream, int* status);
+Result cuThreadExchangeStreamCaptureMode(int* mode);
 Result cuStreamSynchronize(Handle stream);
 Result cuStreamWaitEvent(Handle stream, Handle event, unsigned flags);
 Result cuEventCreate(Handle* event, unsigned flags);

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "runtime/core/errors.h"
+#include "runtime/device/assertions.h"
 #include "runtime/device/cuda_driver.h"
 
 namespace halograd::internal {
@@ -34,7 +35,7 @@ namespace {
 constexpr size_t kWord = sizeof(uint32_t);
 
 thread_local const DeviceScope::Entry* innermost_entry = nullptr;
-std::atomic<const CudaAllocator*> cuda_allocator{nullptr};
+std::atomic<const CudaFrontEnd*> front_end_of_cuda{nullptr};
 
 struct DeviceContexts {
   std::mutex mutex;
@@ -64,7 +65,7 @@ Backend& enter(DeviceScope::Entry& entry) {
              : opencl_backend(entry.device.index);
 }
 
-SharedBlock from_front_end(const CudaAllocator& allocator, size_t bytes, int index, void* stream) {
+SharedBlock from_front_end(const CudaFrontEnd& allocator, size_t bytes, int index, void* stream) {
   struct Loan : DeviceBlock {
     ~Loan() {
       if (address != nullptr) release(address);
@@ -98,7 +99,19 @@ void check_limit(const char* what, int64_t needed, int64_t most) {
                  ErrorKind::Unsupported);
 }
 
-void set_cuda_allocator(const CudaAllocator* allocator) { cuda_allocator = allocator; }
+void give_up_cached_blocks() { DeviceScope::innermost().context_.cache.clear(); }
+
+void* allocate_for_good(size_t bytes) {
+  Backend& backend = DeviceScope::innermost().backend();
+  if (void* memory = backend.allocate(bytes)) return memory;
+  give_up_cached_blocks();
+  if (void* memory = backend.allocate(bytes)) return memory;
+  fail_on_device("has no memory left", ErrorKind::OutOfMemory);
+}
+
+void set_cuda_front_end(const CudaFrontEnd& front_end) { front_end_of_cuda = &front_end; }
+
+const CudaFrontEnd* cuda_front_end() { return front_end_of_cuda; }
 
 void release_cached_device_memory() {
   if (first_process_on_device != getpid()) return;
@@ -146,15 +159,34 @@ DeviceScope::~DeviceScope() {
 
 DeviceScope& DeviceScope::innermost() { return *innermost_entry->scope; }
 
+const CudaFrontEnd* DeviceScope::front_end() const {
+  return entry_.device.kind == Device::Kind::Cuda ? cuda_front_end() : nullptr;
+}
+
+void DeviceScope::refuse_if_captured(std::string_view argument, const char* why) const {
+  if (!is_captured()) return;
+  fail(entry_.op, argument, std::string("cannot be captured in a CUDA graph, since ") + why,
+       ErrorKind::Unsupported);
+}
+
+void DeviceScope::refuse_wait_if_captured() const {
+  refuse_if_captured(entry_.argument, "the host would have to wait for the device");
+}
+
+void DeviceScope::alert_unordered_sum(std::string_view result) const {
+  if (front_end() == nullptr) return;
+  front_end()->alert_not_deterministic(std::string(entry_.op) + ": " + std::string(result) +
+                                       ": is summed by atomic additions");
+}
+
 SharedBlock DeviceScope::allocate(std::string_view what, size_t bytes) {
   const size_t whole = std::max((bytes + kWord - 1) / kWord * kWord, kWord);
-  const CudaAllocator* front_end =
-      entry_.device.kind == Device::Kind::Cuda ? cuda_allocator.load() : nullptr;
+  const CudaFrontEnd* owner = front_end();
+  if (owner == nullptr) refuse_if_captured(what, "its memory would be reused under the graph");
   SharedBlock block;
   if (bytes <= size_t{1} << 60) {
-    block = front_end == nullptr
-                ? context_.cache.take(stream_, whole)
-                : from_front_end(*front_end, whole, entry_.device.index, stream_.handle);
+    block = owner == nullptr ? context_.cache.take(stream_, whole)
+                             : from_front_end(*owner, whole, entry_.device.index, stream_.handle);
   }
   if (block != nullptr) return block;
   fail(entry_.op, what,
@@ -171,20 +203,23 @@ void DeviceScope::release_scratch(const void* memory) noexcept {
 }
 
 void DeviceScope::uses(const SharedBlock& block) {
-  if (block != nullptr && block->cache != nullptr && block->home != &stream_)
+  // No other work may wait for a captured event. Whoever replays a graph keeps its tensors alive.
+  if (block != nullptr && block->cache != nullptr && block->home != &stream_ && !is_captured())
     visited_.push_back(block);
 }
 
 char* DeviceScope::zeros() {
   constexpr size_t kBytes = 512;
-  const std::lock_guard lock(context_.mutex);
-  if (stream_.zeros == nullptr) {
-    auto* memory = static_cast<char*>(backend_.allocate(kBytes));
-    if (memory == nullptr) fail_on_device("has no memory left", ErrorKind::OutOfMemory);
+  const auto cleared = [&](void* memory) {
     fill(memory, 0, kBytes);
-    stream_.zeros = memory + kBytes / 2;
-  }
-  return stream_.zeros;
+    return static_cast<char*>(memory) + kBytes / 2;
+  };
+  std::unique_lock lock(context_.mutex);
+  if (stream_.zeros != nullptr) return stream_.zeros;
+  if (!is_captured()) return stream_.zeros = cleared(allocate_for_good(kBytes));
+  lock.unlock();
+  // Only a replay would clear them, so no other call may share them.
+  return cleared(allocate_scratch(kBytes));
 }
 
 void DeviceScope::fill(void* to, uint32_t word, size_t bytes) {
@@ -204,11 +239,13 @@ void DeviceScope::copy_within(void* to, const void* from, size_t bytes) {
 }
 
 void DeviceScope::copy_to_device(void* to, const void* from, size_t bytes) {
+  refuse_wait_if_captured();
   backend_.copy(stream_.handle, Backend::Direction::ToDevice, to, from, bytes);
   backend_.wait_for_stream(stream_.handle);
 }
 
 void DeviceScope::copy_to_host(void* to, const void* from, size_t bytes) {
+  refuse_wait_if_captured();
   backend_.copy(stream_.handle, Backend::Direction::ToHost, to, from, bytes);
   backend_.wait_for_stream(stream_.handle);
   if (const std::exception_ptr failure = stream_.verdicts.take(backend_, stream_.handle, true))
@@ -219,7 +256,14 @@ void DeviceScope::add_verdict(const void* code, std::shared_ptr<const Complaint>
   stream_.verdicts.add(backend_, stream_.handle, code, std::move(complaint));
 }
 
+void DeviceScope::assert_verdict(const void* code, const void* holds, const Complaint& complaint) {
+  backend_.copy(stream_.handle, Backend::Direction::ToHost,
+                place_for_code(backend_, stream_, complaint), code, sizeof(int64_t));
+  front_end()->assert_on_device(holds, complaint.text());
+}
+
 void DeviceScope::synchronize() {
+  refuse_wait_if_captured();
   backend_.wait_for_all();
   std::vector<Stream*> streams;
   {
@@ -235,6 +279,9 @@ void DeviceScope::synchronize() {
   if (first != nullptr) std::rethrow_exception(first);
 }
 
-void DeviceScope::release_cached_memory() { context_.cache.clear(); }
+void DeviceScope::release_cached_memory() {
+  refuse_wait_if_captured();
+  context_.cache.clear();
+}
 
 }  // namespace halograd::internal

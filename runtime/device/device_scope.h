@@ -3,6 +3,7 @@
 
 #include "runtime/device/block_cache.h"
 #include "runtime/device/devices.h"
+#include "runtime/device/front_end.h"
 #include "runtime/device/verdicts.h"
 
 namespace halograd::internal {
@@ -29,6 +30,11 @@ class DeviceScope {
 
   [[nodiscard]] Backend& backend() const { return backend_; }
 
+  /// For work that a replay of a graph would get wrong. `why` follows "cannot be captured".
+  void refuse_if_captured(std::string_view argument, const char* why) const;
+  /// Tells the front end, if any, that `result` is a sum whose order varies.
+  void alert_unordered_sum(std::string_view result) const;
+
   /// A whole number of words. `what` is the op's argument in the message if there is no memory.
   SharedBlock allocate(std::string_view what, size_t bytes);
   /// It lasts until it is released, or the scope ends.
@@ -49,6 +55,8 @@ class DeviceScope {
   void copy_to_host(void* to, const void* from, size_t bytes);
 
   void add_verdict(const void* code, std::shared_ptr<const Complaint> complaint);
+  /// Instead of that, for a front end. `holds` is scratch, and tells if the code is not positive.
+  void assert_verdict(const void* code, const void* holds, const Complaint& complaint);
   void synchronize();
   void release_cached_memory();
 
@@ -68,6 +76,12 @@ class DeviceScope {
   };
 
  private:
+  friend void give_up_cached_blocks();
+
+  [[nodiscard]] const CudaFrontEnd* front_end() const;
+  [[nodiscard]] bool is_captured() const { return backend_.is_captured(stream_.handle); }
+  void refuse_wait_if_captured() const;
+
   Entry entry_;
   Backend& backend_;
   DeviceContext& context_;

@@ -24,17 +24,6 @@ Device default_device();
 /// This thread's stream on a device. It must be a CUDA one.
 void*& stream_of(std::string_view op, Device device);
 
-/// A front end's allocator of CUDA memory. It is called with the context current and no lock held.
-struct CudaAllocator {
-  /// Null if there is no memory.
-  void* (*allocate)(size_t bytes, int device_index, void* stream);
-  /// Work on that stream may still use the memory, so only that stream may get it again.
-  void (*release)(void* memory);
-};
-
-/// For all further tensors and scratch. It must outlive them. Null restores the runtime's cache.
-void set_cuda_allocator(const CudaAllocator* allocator);
-
 /// Returns the cached memory of all devices to their drivers.
 void release_cached_device_memory();
 

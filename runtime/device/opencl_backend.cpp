@@ -16,13 +16,15 @@ namespace {
 
 using opencl::Handle;
 
+bool lacks_memory(opencl::Result result) {
+  return result == opencl::kNoMemoryForBuffer || result == opencl::kNoMemoryOnHost;
+}
+
 void check_opencl(opencl::Result result, const char* function, const std::string& log = "") {
   if (result == opencl::kSuccess) return;
-  const bool lacks_memory =
-      result == opencl::kNoMemoryForBuffer || result == opencl::kNoMemoryOnHost;
   fail_on_device(
       std::string("has failed in ") + function + " with the code " + std::to_string(result) + log,
-      lacks_memory ? ErrorKind::OutOfMemory : ErrorKind::Device);
+      lacks_memory(result) ? ErrorKind::OutOfMemory : ErrorKind::Device);
 }
 
 /// What the process has already goes first, since tools such as Oclgrind are preloaded.
@@ -132,10 +134,7 @@ class OpenClBackend final : public Backend {
     opencl::Result result = opencl::kSuccess;
     Handle buffer =
         driver_.clCreateBuffer(context_, opencl::kReadAndWrite, bytes, nullptr, &result);
-    if (result == opencl::kBadBufferSize || result == opencl::kNoMemoryForBuffer ||
-        result == opencl::kNoMemoryOnHost) {
-      return nullptr;
-    }
+    if (result == opencl::kBadBufferSize || lacks_memory(result)) return nullptr;
     check_opencl(result, "clCreateBuffer");
     const uintptr_t address = made_up_address(bytes);
     const std::lock_guard lock(mutex_);
@@ -152,6 +151,8 @@ class OpenClBackend final : public Backend {
   }
 
   void* allocate_on_host(size_t bytes) override { return operator new(bytes); }
+
+  [[nodiscard]] bool is_captured(void* /*stream*/) const override { return false; }
 
   void launch(void* /*stream*/, const hg_launch& grid) override {
     const std::lock_guard lock(mutex_);
@@ -180,18 +181,16 @@ class OpenClBackend final : public Backend {
       in_block.at(dim) = grid.threads[dim];
       all.at(dim) = in_block.at(dim) * grid.blocks[dim];
     }
-    check_opencl(driver_.clEnqueueNDRangeKernel(queue_, kernel.handle, all.size(), nullptr,
-                                                all.data(), in_block.data(), 0, nullptr, nullptr),
-                 "clEnqueueNDRangeKernel");
-    check_opencl(driver_.clFlush(queue_), "clFlush");
+    enqueue("clEnqueueNDRangeKernel", driver_.clEnqueueNDRangeKernel, kernel.handle, all.size(),
+            nullptr, all.data(), in_block.data(), 0, nullptr, nullptr);
+    check_queued(driver_.clFlush(queue_), "clFlush");
   }
 
   void fill(void* /*stream*/, void* to, uint32_t word, size_t count) override {
     const std::lock_guard lock(mutex_);
     const auto [buffer, offset] = place_of(to);
-    check_opencl(driver_.clEnqueueFillBuffer(queue_, buffer, &word, sizeof word, offset,
-                                             count * sizeof word, 0, nullptr, nullptr),
-                 "clEnqueueFillBuffer");
+    enqueue("clEnqueueFillBuffer", driver_.clEnqueueFillBuffer, buffer, &word, sizeof word, offset,
+            count * sizeof word, 0, nullptr, nullptr);
   }
 
   void copy(void* /*stream*/, Direction direction, void* to, const void* from,
@@ -199,25 +198,21 @@ class OpenClBackend final : public Backend {
     const std::lock_guard lock(mutex_);
     const auto [buffer, offset] = place_of(direction == Direction::ToDevice ? to : from);
     if (direction == Direction::ToDevice) {
-      check_opencl(
-          driver_.clEnqueueWriteBuffer(queue_, buffer, 0, offset, bytes, from, 0, nullptr, nullptr),
-          "clEnqueueWriteBuffer");
+      enqueue("clEnqueueWriteBuffer", driver_.clEnqueueWriteBuffer, buffer, 0, offset, bytes, from,
+              0, nullptr, nullptr);
     } else if (direction == Direction::ToHost) {
-      check_opencl(
-          driver_.clEnqueueReadBuffer(queue_, buffer, 0, offset, bytes, to, 0, nullptr, nullptr),
-          "clEnqueueReadBuffer");
+      enqueue("clEnqueueReadBuffer", driver_.clEnqueueReadBuffer, buffer, 0, offset, bytes, to, 0,
+              nullptr, nullptr);
     } else {
       const Place target = place_of(to);
-      check_opencl(driver_.clEnqueueCopyBuffer(queue_, buffer, target.buffer, offset, target.offset,
-                                               bytes, 0, nullptr, nullptr),
-                   "clEnqueueCopyBuffer");
+      enqueue("clEnqueueCopyBuffer", driver_.clEnqueueCopyBuffer, buffer, target.buffer, offset,
+              target.offset, bytes, 0, nullptr, nullptr);
     }
   }
 
   Event record(void* /*stream*/) override {
     Handle event = nullptr;
-    check_opencl(driver_.clEnqueueMarkerWithWaitList(queue_, 0, nullptr, &event),
-                 "clEnqueueMarkerWithWaitList");
+    enqueue("clEnqueueMarkerWithWaitList", driver_.clEnqueueMarkerWithWaitList, 0, nullptr, &event);
     return {event, driver_.clReleaseEvent};
   }
 
@@ -225,10 +220,10 @@ class OpenClBackend final : public Backend {
   void order_after(void* /*stream*/, const Event& /*event*/) override {}
   void wait_for_event(const Event& event) override {
     Handle handle = event.get();
-    check_opencl(driver_.clWaitForEvents(1, &handle), "clWaitForEvents");
+    check_queued(driver_.clWaitForEvents(1, &handle), "clWaitForEvents");
   }
   void wait_for_stream(void* /*stream*/) override { wait_for_all(); }
-  void wait_for_all() override { check_opencl(driver_.clFinish(queue_), "clFinish"); }
+  void wait_for_all() override { check_queued(driver_.clFinish(queue_), "clFinish"); }
 
  private:
   struct Buffer {
@@ -247,6 +242,25 @@ class OpenClBackend final : public Backend {
     Handle handle = nullptr;
     std::map<std::string, Kernel, std::less<>> kernels;
   };
+
+  /// A driver may allocate a buffer only when a command first uses it. A command that it has
+  /// refused has had no effect, so it can be given again.
+  template <class Function, class... Arguments>
+  void enqueue(const char* name, Function function, Arguments... arguments) {
+    opencl::Result result = function(queue_, arguments...);
+    if (lacks_memory(result)) {
+      give_up_cached_blocks();
+      wait_for_all();  // A released buffer stays until the commands that use it are done.
+      result = function(queue_, arguments...);
+    }
+    check_opencl(result, name);
+  }
+
+  /// Work that was queued already may be lost, so only the caller can try again.
+  static void check_queued(opencl::Result result, const char* function) {
+    if (lacks_memory(result)) give_up_cached_blocks();
+    check_opencl(result, function);
+  }
 
   [[nodiscard]] Place place_of(const void* memory) const {
     const auto address = reinterpret_cast<uintptr_t>(memory);
@@ -295,7 +309,7 @@ class OpenClBackend final : public Backend {
   std::string options_ = "-w";  ///< Some compilers print their warnings.
   Handle context_ = nullptr;
   Handle queue_ = nullptr;
-  std::mutex mutex_;
+  std::recursive_mutex mutex_;  ///< enqueue() may free buffers.
   std::map<uintptr_t, Buffer, std::greater<>> buffers_;
   std::map<const char*, Program> programs_;
 };

@@ -5,11 +5,15 @@
 namespace halograd::internal {
 
 Error Complaint::error(int64_t code) const {
-  const std::string start = op_ + ": " + argument_ + ": ";
-  if (range_.empty()) return {ErrorKind::InvalidArgument, start + message_};
+  if (range_.empty()) return {ErrorKind::InvalidArgument, text()};
   const int64_t index = code % 2 == 0 ? code / 2 - 1 : -(code / 2) - 1;
-  return {ErrorKind::IndexOutOfRange,
-          start + "the index " + std::to_string(index) + " is outside " + range_};
+  return {ErrorKind::IndexOutOfRange, op_ + ": " + argument_ + ": the index " +
+                                          std::to_string(index) + " is outside " + range_};
+}
+
+std::string Complaint::text() const {
+  return op_ + ": " + argument_ + ": " +
+         (range_.empty() ? message_ : "an index is outside " + range_);
 }
 
 void Verdicts::add(Backend& backend, void* stream, const void* code,
@@ -17,8 +21,7 @@ void Verdicts::add(Backend& backend, void* stream, const void* code,
   const std::lock_guard lock(mutex_);
   constexpr size_t kBytes = kPage * sizeof(int64_t);
   if (on_host_ == nullptr) on_host_ = static_cast<int64_t*>(backend.allocate_on_host(kBytes));
-  if (on_device_ == nullptr) on_device_ = static_cast<int64_t*>(backend.allocate(kBytes));
-  if (on_device_ == nullptr) fail_on_device("has no memory left", ErrorKind::OutOfMemory);
+  if (on_device_ == nullptr) on_device_ = static_cast<int64_t*>(allocate_for_good(kBytes));
   if (unread_.size() == kPage) {
     // The page before was sent off thousands of launches ago, so this seldom waits.
     finish_reading(backend);

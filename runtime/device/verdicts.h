@@ -20,6 +20,12 @@ class Complaint {
         range_(std::move(range)) {}
 
   [[nodiscard]] Error error(int64_t code) const;
+  /// The error's message, for a place where the code is not known.
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] Complaint for_any_sizes() const {
+    return {op_, argument_, message_, range_.empty() ? "" : "its range"};
+  }
+  auto operator<=>(const Complaint&) const = default;
 
  private:
   std::string op_;

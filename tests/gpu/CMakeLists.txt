@@ -14,6 +14,7 @@ set_target_properties(ptx_interpreter PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 add_library(driver_double SHARED
   driver_double/contexts.cpp
+  driver_double/graphs.cpp
   driver_double/kernels.cpp
   driver_double/memory.cpp
   driver_double/state.cpp)
@@ -26,7 +27,8 @@ set_target_properties(driver_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1
 halograd_add_test(driver_double_tests
   SOURCES driver_double_test.cpp interpreter_test.cpp LIBRARIES driver_double ptx_interpreter)
 
-add_executable(cuda_host_tests EXCLUDE_FROM_ALL errors_test.cpp launches_test.cpp streams_test.cpp)
+add_executable(cuda_host_tests EXCLUDE_FROM_ALL
+  capture_test.cpp errors_test.cpp launches_test.cpp streams_test.cpp)
 target_link_libraries(cuda_host_tests PRIVATE driver_double Threads::Threads)
 add_executable(no_driver_tests EXCLUDE_FROM_ALL no_driver_test.cpp)
 foreach(program cuda_host_tests no_driver_tests)
@@ -36,3 +38,11 @@ foreach(program cuda_host_tests no_driver_tests)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_dependencies(${program} halograd_library_cuda_pack)
 endforeach()
+
+# It exports some of OpenCL's functions, for the runtime to take instead of the driver's.
+add_executable(late_allocation_tests EXCLUDE_FROM_ALL late_allocation_test.cpp)
+target_link_libraries(late_allocation_tests PRIVATE halograd_core Catch2::Catch2WithMain ${CMAKE_DL_LIBS})
+target_include_directories(late_allocation_tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(late_allocation_tests PRIVATE -O0)
+set_target_properties(late_allocation_tests PROPERTIES
+  ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -76,6 +76,46 @@ TEST_CASE_METHOD(InContext, "a fault spoils its context for good") {
   CHECK(launch(memory) == kIllegalAddress);
 }
 
+TEST_CASE_METHOD(InContext, "captured work runs at each replay, and not before") {
+  Handle stream = nullptr;
+  Handle graph = nullptr;
+  Handle executable = nullptr;
+  REQUIRE(cuStreamCreate(&stream, 1) == kSuccess);
+  REQUIRE(cuStreamBeginCapture_v2(stream, kGlobalCapture) == kSuccess);
+  REQUIRE(launch(memory, stream) == kSuccess);
+  REQUIRE(cuStreamEndCapture(stream, &graph) == kSuccess);
+  REQUIRE(cuGraphInstantiateWithFlags(&executable, graph, 0) == kSuccess);
+  CHECK(read(stream) == -1);
+  for (int replay = 0; replay < 2; ++replay) {
+    REQUIRE(cuMemsetD32Async(memory, 0, 1, stream) == kSuccess);
+    REQUIRE(cuGraphLaunch(executable, stream) == kSuccess);
+    CHECK(read(stream) == 7);
+  }
+}
+
+TEST_CASE_METHOD(InContext, "a wait spoils a capture, and so does an allocation unless relaxed") {
+  Handle stream = nullptr;
+  Handle other = nullptr;
+  Address more = 0;
+  REQUIRE(cuStreamCreate(&stream, 1) == kSuccess);
+  const auto spoils = [&](const auto& call) {
+    REQUIRE(cuStreamBeginCapture_v2(stream, kGlobalCapture) == kSuccess);
+    const bool is_refused = call() == kCaptureUnsupported;
+    CHECK(cuStreamEndCapture(stream, &other) == (is_refused ? kCaptureInvalidated : kSuccess));
+    return is_refused;
+  };
+  const auto allocate = [&] { return cuMemAlloc_v2(&more, 4); };
+  CHECK(spoils(allocate));
+  CHECK(spoils([&] { return cuMemAllocHost_v2(&other, 4); }));
+  CHECK(spoils([&] { return cuModuleLoadDataEx(&other, kStoreSeven, 0, nullptr, nullptr); }));
+  int mode = kRelaxedCapture;
+  REQUIRE(cuThreadExchangeStreamCaptureMode(&mode) == kSuccess);
+  CHECK_FALSE(spoils(allocate));
+  CHECK(spoils([&] { return cuStreamSynchronize(stream); }));
+  CHECK(spoils(cuCtxSynchronize));
+  REQUIRE(cuThreadExchangeStreamCaptureMode(&mode) == kSuccess);
+}
+
 TEST_CASE_METHOD(InContext, "bad modules, names, ranges and contexts are refused") {
   CHECK(cuModuleGetFunction(&function, module, "eight") == kNotFound);
   CHECK(cuModuleLoadDataEx(&module, "__kernel void f() {}", 0, nullptr, nullptr) == kInvalidPtx);

@@ -5,7 +5,10 @@ run on that instead, as under `./dev gpu`.
 """
 
 import contextlib
+import functools
 import os
+import subprocess
+import sys
 import weakref
 
 import pytest
@@ -19,8 +22,12 @@ if "HALOGRAD_TEST_CUDA_DOUBLE" in os.environ:
 
     backend.install()
     other_stream, DEVICES = backend.other_stream, 2
+    Graph, capture, synchronize = backend.Graph, backend.capture, backend.synchronize
+    current_stream = backend.current_stream
 elif torch.cuda.is_available():
     DEVICES = torch.cuda.device_count()
+    Graph, capture, synchronize = torch.cuda.CUDAGraph, torch.cuda.graph, torch.cuda.synchronize
+    current_stream = torch.cuda.current_stream
 
     @contextlib.contextmanager
     def other_stream():
@@ -45,6 +52,40 @@ def on_cuda(*tensors):
 def assert_same(found, expected):
     assert found.is_cuda
     torch.testing.assert_close(found.detach().cpu(), expected.detach(), rtol=1e-4, atol=1e-5)
+
+
+def in_own_process(test):
+    """For a test after which CUDA cannot be used."""
+
+    @functools.wraps(test)
+    def run():
+        if "HALOGRAD_TEST_ALONE" in os.environ:
+            return test()
+        command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::{test.__name__}"]
+        variables = os.environ | {"HALOGRAD_TEST_ALONE": "1"}
+        result = subprocess.run(command, env=variables, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        assert "1 passed" in result.stdout
+        return None
+
+    return run
+
+
+def classifier_step(ops, table, tokens, labels):
+    """The loss and the table's gradient. Both passes check indices."""
+    table = table.detach().requires_grad_()
+    scores = ops._log_softmax(ops.embedding(table, tokens), 1, False)
+    loss, _ = ops.nll_loss_forward(scores, labels, None, 1, -100)
+    return loss, *torch.autograd.grad(loss, table, ops.ones_like(loss))
+
+
+@contextlib.contextmanager
+def deterministic(warn_only=False):
+    torch.use_deterministic_algorithms(True, warn_only=warn_only)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def network(ops, x, weight):
@@ -167,13 +208,118 @@ def test_mixed_devices_are_refused():
         ours._to_copy(a, device=torch.device("cpu"))
 
 
-def test_a_bad_index_is_reported_by_synchronize():
-    halograd.torch.synchronize()
-    table, rows = on_cuda(random(4, 3), torch.tensor([1, 4]))
-    ours.embedding(table, rows)
-    with pytest.raises(IndexError, match=r"embedding: indices: .*4"):
+@in_own_process
+def test_a_bad_label_fails_pytorchs_own_next_wait():
+    scores, good, bad = on_cuda(random(2, 3), torch.tensor([0, 2]), torch.tensor([0, 3]))
+    loss, _ = ours.nll_loss_forward(scores, good, None, 1, -100)
+    assert loss.item() == pytest.approx(-(random(2, 3)[0, 0] + random(2, 3)[1, 2]).item() / 2)
+    # A GPU may be quick enough for the call itself to fail.
+    with pytest.raises((RuntimeError, IndexError), match=r"device-side assert|the index 3"):
+        ours.nll_loss_forward(scores, bad, None, 1, -100)[0].item()
+    with pytest.raises(RuntimeError, match="device-side assert"):
+        loss.item()
+    with pytest.raises(IndexError, match="nll_loss_forward: target: the index 3 is outside"):
         halograd.torch.synchronize()
-    halograd.torch.synchronize()
+
+
+@in_own_process
+def test_a_bad_index_in_a_replay_fails_pytorchs_own_next_wait():
+    table, rows = on_cuda(random(4, 3), torch.tensor([1, 3]))
+    with capture(graph := Graph()):
+        ours.embedding(table, rows)
+    graph.replay()
+    synchronize()
+    rows.copy_(torch.tensor([1, -2]))
+    with pytest.raises(RuntimeError, match="device-side assert"):
+        graph.replay()
+        synchronize()
+    with pytest.raises(IndexError, match="embedding: indices: the index -2 is outside"):
+        halograd.torch.synchronize()
+
+
+def test_a_captured_step_replays_on_new_values():
+    batches = [
+        (random(5, 4), torch.tensor([0, 4, 4]), torch.tensor([1, 3, 0])),
+        (random(5, 4) * 2, torch.tensor([2, 1, 0]), torch.tensor([-100, 2, 2])),
+    ]
+    inputs = on_cuda(*batches[0])
+    with capture(graph := Graph()):
+        results = classifier_step(ours, *inputs)
+    for batch in reversed(batches):
+        for place, values in zip(inputs, batch, strict=True):
+            place.copy_(values)
+        graph.replay()
+        for pair in zip(results, classifier_step(aten, *batch), strict=True):
+            assert_same(*pair)
+
+
+def test_a_capture_leaves_nothing_undone_for_later_calls_on_its_stream():
+    x = random(3)
+    (a,) = on_cuda(x)
+    with other_stream():
+        with capture(Graph(), stream=current_stream()):
+            ours.native_layer_norm(a, [3], None, None, 1e-5)
+        found = ours.native_layer_norm(a, [3], None, None, 1e-5)[0]
+        assert_same(found, torch.nn.functional.layer_norm(x, [3]))
+
+
+def test_what_a_replay_would_get_wrong_is_refused_and_the_capture_goes_on():
+    x = random(6).abs()
+    a, mask, number = on_cuda(x, x > 1, torch.tensor(2.0))
+    adamw = {"lr": 0.1, "beta1": 0.9, "beta2": 0.99, "weight_decay": 0.0, "eps": 1e-8}
+    adamw |= {"amsgrad": False, "maximize": False}
+    states = [[tensor] for tensor in on_cuda(x, x, x, x)]
+    refused = {
+        "native_dropout: seed": lambda: ours.native_dropout(a, 0.5, True),
+        "bernoulli_p: seed": lambda: ours.bernoulli_(a, 0.5),
+        "_fused_adamw_: state_steps": lambda: ours._fused_adamw_(
+            *states, [], [torch.tensor(1.0)], **adamw
+        ),
+        "index: indices0": lambda: ours.index(a, [mask]),
+        r"\w+: \w+": lambda: ours._fused_adamw_.tensor_lr(
+            *states, [], [torch.tensor(1.0)], **adamw | {"lr": number}
+        ),
+    }
+    with capture(graph := Graph()):
+        for start, call in refused.items():
+            with pytest.raises(NotImplementedError, match=f"^{start}: cannot be captured"):
+                call()
+        negated = ours.neg(a)
+    graph.replay()
+    assert_same(negated, -x)
+    masks = [ours.native_dropout(*on_cuda(random(64)), 0.5, True)[1].cpu() for _ in range(2)]
+    assert not torch.equal(*masks)
+
+
+def test_atomic_sums_heed_use_deterministic_algorithms():
+    x, rows = random(4, 3), torch.tensor([1, 1, 0, 1])
+    a, out, index = on_cuda(x.requires_grad_(), x.detach(), rows)
+    complaint = "{}: .* does not have a deterministic implementation"
+    expected = x.index_add(0, rows, x)
+    # The plan of this call is kept, and must still be refused.
+    assert_same(ours.index_add(a, 0, index, a), expected)
+    with deterministic():
+        with pytest.raises(RuntimeError, match=complaint.format("index_add")):
+            ours.index_add(a, 0, index, a)
+        with pytest.raises(RuntimeError, match=complaint.format("index_add")):
+            ours.index_add_(out, 0, index, a.detach())
+        looked_up = ours.embedding(a, index)
+        with pytest.raises(RuntimeError, match=complaint.format("embedding")):
+            torch.autograd.grad(looked_up, a, out)
+        torch.testing.assert_close(ours.index_add(x, 0, rows, x), expected)
+    assert_same(out, x)
+    with deterministic(warn_only=True), pytest.warns(match=complaint.format("index_add")):
+        assert_same(ours.index_add(a, 0, index, a), expected)
+
+
+def test_scatters_whose_order_cannot_show_run_under_use_deterministic_algorithms():
+    x, counts, places = random(4), torch.arange(4), torch.tensor([1, 3, 0])
+    a, integers, index = on_cuda(x, counts, places)
+    with deterministic():
+        found = ours.index_add(integers, 0, index, index)
+        assert_same(found, counts.index_add(0, places, places))
+        assert_same(ours.scatter.src(a, 0, index, a), x.scatter(0, places, x))
+        assert_same(ours.scatter.value(a, 0, index, 2.0), x.scatter(0, places, 2.0))
 
 
 def test_a_mask_indexes():

@@ -1,10 +1,14 @@
-"""All that halograd asks of PyTorch's CUDA support: the current stream, and memory."""
+"""All that halograd asks of PyTorch's CUDA support: streams, memory, assertions and settings."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 
 import torch
+
+# PyTorch passes an assertion's message to its kernel in 256 bytes.
+_LONGEST_MESSAGE = 250
 
 
 def current_stream(index: int) -> int:
@@ -23,6 +27,24 @@ def new_block(size: int, index: int) -> torch.Tensor | None:
         return empty((max(size, 1),), (1,), torch.uint8, index)
     except torch.OutOfMemoryError:
         return None
+
+
+def assert_on_device(block: torch.Tensor, message: str) -> None:
+    """Fails PyTorch's next wait if the block's first byte is 0, as a bad index does in ATen."""
+    start = f"halograd: {message}".encode()[:_LONGEST_MESSAGE].decode(errors="ignore")
+    torch._assert_async(block[:1], start)
+
+
+def alert_not_deterministic(why: str) -> None:
+    if not torch.are_deterministic_algorithms_enabled():
+        return
+    message = (
+        f"{why}, so it does not have a deterministic implementation on CUDA, "
+        "but torch.use_deterministic_algorithms is on"
+    )
+    if not torch.is_deterministic_algorithms_warn_only_enabled():
+        raise RuntimeError(message)
+    warnings.warn(message, stacklevel=2)
 
 
 def index_of(device: torch.device) -> int:

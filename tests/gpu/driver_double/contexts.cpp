@@ -32,6 +32,11 @@ Event& event_of(Handle handle) {
   return event;
 }
 
+const Event& awaited(Handle handle) {
+  require(!event_of(handle).is_captured, kCapturedEvent, "the event was recorded in a capture");
+  return event_of(handle);
+}
+
 void wait_for(const Event& event) {
   if (event.stream != nullptr) event.stream->run_until(event.position);
 }
@@ -60,7 +65,12 @@ Result cuGetErrorName(Result error, const char** name) {
       {kInvalidHandle, "CUDA_ERROR_INVALID_HANDLE"},
       {kNotFound, "CUDA_ERROR_NOT_FOUND"},
       {kIllegalAddress, "CUDA_ERROR_ILLEGAL_ADDRESS"},
-      {kLaunchOutOfResources, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"}};
+      {kLaunchOutOfResources, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"},
+      {kAssertionFailed, "CUDA_ERROR_ASSERT"},
+      {kIllegalState, "CUDA_ERROR_ILLEGAL_STATE"},
+      {kCaptureUnsupported, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED"},
+      {kCaptureInvalidated, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED"},
+      {kCapturedEvent, "CUDA_ERROR_CAPTURED_EVENT"}};
   *name = kNames.contains(error) ? kNames.at(error) : nullptr;
   return *name == nullptr ? kInvalidValue : kSuccess;
 }
@@ -155,6 +165,9 @@ Result cuCtxPopCurrent_v2(Handle* context) {
 Result cuCtxSynchronize() {
   return enter({"cuCtxSynchronize"}, [] {
     const Context& context = current_context();
+    for (Stream& stream : state().streams.objects) {
+      if (stream.context == &context) stream.require_not_captured();
+    }
     context.finish_work();
     context.require_no_fault();
   });
@@ -168,15 +181,15 @@ Result cuStreamCreate(Handle* stream, unsigned /*flags*/) {
 Result cuStreamSynchronize(Handle stream) {
   return enter({"cuStreamSynchronize", nullptr, stream}, [&] {
     Stream& own = stream_of(stream);
+    own.require_not_captured();
     own.run_until(own.end());
     own.context->require_no_fault();
   });
 }
 
 Result cuStreamWaitEvent(Handle stream, Handle event, unsigned /*flags*/) {
-  return enter({"cuStreamWaitEvent", nullptr, stream}, [&] {
-    stream_of(stream).queue.emplace_back([as_now = event_of(event)] { wait_for(as_now); });
-  });
+  return enter({"cuStreamWaitEvent", nullptr, stream},
+               [&] { stream_of(stream).add([as_now = awaited(event)] { wait_for(as_now); }); });
 }
 
 Result cuEventCreate(Handle* event, unsigned /*flags*/) {
@@ -191,12 +204,13 @@ Result cuEventRecord(Handle event, Handle stream) {
     require(own.context == on.context, kInvalidHandle, "the event belongs to another context");
     own.stream = &on;
     own.position = on.end();
+    own.is_captured = on.capture != nullptr;
   });
 }
 
 Result cuEventSynchronize(Handle event) {
   return enter({"cuEventSynchronize"}, [&] {
-    wait_for(event_of(event));
+    wait_for(awaited(event));
     event_of(event).context->require_no_fault();
   });
 }

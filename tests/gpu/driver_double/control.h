@@ -22,9 +22,15 @@ constexpr Result kInvalidDevice = 101;
 constexpr Result kInvalidContext = 201;
 constexpr Result kInvalidPtx = 218;
 constexpr Result kInvalidHandle = 400;
+constexpr Result kIllegalState = 401;
 constexpr Result kNotFound = 500;
 constexpr Result kIllegalAddress = 700;
 constexpr Result kLaunchOutOfResources = 701;
+constexpr Result kCaptureUnsupported = 900;
+constexpr Result kCaptureInvalidated = 901;
+constexpr Result kCapturedEvent = 907;
+
+constexpr int kGlobalCapture = 0;
 
 struct Call {
   std::string function;
@@ -78,5 +84,10 @@ Result cuCtxCreate_v2(Handle* context, unsigned flags, int device);
 Result cuCtxDestroy_v2(Handle context);
 /// No stream of the double waits for the default stream, whatever the flags.
 Result cuStreamCreate(Handle* stream, unsigned flags);
+/// No other stream can join a capture. Loading a module spoils it, as with drivers before 12.3.
+Result cuStreamBeginCapture_v2(Handle stream, int mode);
+Result cuStreamEndCapture(Handle stream, Handle* graph);
+Result cuGraphInstantiateWithFlags(Handle* executable, Handle graph, unsigned long long flags);
+Result cuGraphLaunch(Handle executable, Handle stream);
 }
 }  // namespace halograd::internal::cuda

@@ -65,6 +65,7 @@ Result cuModuleLoadDataEx(Handle* module, const void* image, unsigned option_cou
                           void** values) {
   return enter({"cuModuleLoadDataEx"}, [&] {
     current_context();
+    require_no_capture();
     try {
       *module = state().modules.add(compile(static_cast<const char*>(image)));
     } catch (const std::exception& error) {
@@ -97,7 +98,7 @@ Result cuLaunchKernel(Handle function, unsigned blocks_x, unsigned blocks_y, uns
     require_within_limits(grid, *own.kernel);
     std::vector<uint8_t> packed = packed_arguments(*own.kernel, arguments);
     if (!state().executes) return;
-    on.queue.emplace_back([own, grid, parameters = std::move(packed)] {
+    on.add([own, grid, parameters = std::move(packed)] {
       ptx::launch(*own.kernel, grid, parameters,
                   [&](Address address) { return state().memory.region_of(address, *own.context); });
     });

@@ -82,7 +82,7 @@ Stream& enqueue(Handle stream, std::initializer_list<Address> ranges, size_t byt
   Stream& own = stream_of(stream);
   if (bytes == 0) return own;
   for (const Address start : ranges) state().memory.require_range(start, bytes);
-  if (state().executes || bytes <= kSmall) own.queue.push_back(std::move(work));
+  if (state().executes || bytes <= kSmall) own.add(std::move(work));
   return own;
 }
 
@@ -93,17 +93,23 @@ uint8_t* at(Address address) { return state().memory.bytes_at(address); }
 extern "C" {
 
 Result cuMemAlloc_v2(Address* memory, size_t bytes) {
-  return enter({.function = "cuMemAlloc_v2", .bytes = bytes},
-               [&] { *memory = state().memory.allocate(current_context(), bytes); });
+  return enter({.function = "cuMemAlloc_v2", .bytes = bytes}, [&] {
+    require_no_capture();
+    *memory = state().memory.allocate(current_context(), bytes);
+  });
 }
 
 Result cuMemFree_v2(Address memory) {
-  return enter({"cuMemFree_v2"}, [&] { state().memory.free(memory); });
+  return enter({"cuMemFree_v2"}, [&] {
+    require_no_capture();
+    state().memory.free(memory);
+  });
 }
 
 Result cuMemAllocHost_v2(void** memory, size_t bytes) {
   return enter({.function = "cuMemAllocHost_v2", .bytes = bytes}, [&] {
     current_context();
+    require_no_capture();
     *memory = state().pinned.emplace_back(bytes, 0xFF).data();
   });
 }
@@ -134,6 +140,7 @@ Result cuMemcpyHtoDAsync_v2(Address to, const void* from, size_t bytes, Handle s
 /// A copy to pageable memory has ended when the call returns.
 Result cuMemcpyDtoHAsync_v2(void* to, Address from, size_t bytes, Handle stream) {
   return enter({"cuMemcpyDtoHAsync_v2", nullptr, stream, bytes}, [&] {
+    if (!is_pinned(to)) stream_of(stream).require_not_captured();
     Stream& own = enqueue(stream, {from}, bytes, [=] { std::memcpy(to, at(from), bytes); });
     if (!is_pinned(to)) own.run_until(own.end());
     own.context->require_no_fault();

@@ -52,6 +52,9 @@ void Stream::run_until(uint64_t position) {
     ++started;
     try {
       if (context->fault.empty()) work();
+    } catch (const ptx::FailedAssertion& error) {
+      context->fault = error.what();
+      context->fault_code = cuda::kAssertionFailed;
     } catch (const std::exception& error) {
       context->fault = error.what();
     }
@@ -64,7 +67,7 @@ void Context::finish_work() const {
   }
 }
 
-void Context::require_no_fault() const { require(fault.empty(), kIllegalAddress, fault.c_str()); }
+void Context::require_no_fault() const { require(fault.empty(), fault_code, fault.c_str()); }
 
 Result enter(Call call, const std::function<void()>& body) {
   State& all = state();

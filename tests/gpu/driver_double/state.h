@@ -25,11 +25,20 @@ inline void require(bool holds, Result result, const char* otherwise) {
 
 struct Context;
 
+struct Graph {
+  std::vector<std::function<void()>> work;
+  bool is_spoiled = false;
+};
+
 struct Stream {
   Context* context = nullptr;
   std::deque<std::function<void()>> queue;
   uint64_t started = 0;
+  Graph* capture = nullptr;
 
+  /// To the queue, or to the graph while the stream is captured.
+  void add(std::function<void()> work);
+  void require_not_captured();
   [[nodiscard]] uint64_t end() const { return started + queue.size(); }
   void run_until(uint64_t position);
 };
@@ -39,6 +48,7 @@ struct Context {
   uint64_t id = 0;
   bool is_destroyed = false;
   std::string fault;  ///< As on a GPU, a kernel's fault spoils the context for good.
+  Result fault_code = kIllegalAddress;
   Stream* default_stream = nullptr;
 
   void finish_work() const;
@@ -49,6 +59,7 @@ struct Event {
   Context* context = nullptr;
   Stream* stream = nullptr;
   uint64_t position = 0;
+  bool is_captured = false;
   bool is_destroyed = false;
 };
 
@@ -119,6 +130,8 @@ struct State {
   Table<Event> events;
   Table<Module> modules;
   Table<Function> functions;
+  Table<Graph> graphs;
+  Table<Graph> executables;
   Memory memory;
   std::deque<std::vector<uint8_t>> pinned;
 
@@ -136,6 +149,9 @@ std::vector<Context*>& context_stack();
 Context& current_context();
 /// It must belong to the current context.
 Stream& stream_of(Handle handle);
+
+/// For a call that no graph can hold. It spoils any capture, unless this thread's mode is relaxed.
+void require_no_capture();
 
 /// The frame of every driver function: locks, injects a failure, runs `body`, and records `call`.
 Result enter(Call call, const std::function<void()>& body);

@@ -21,6 +21,9 @@ void copy_argument(const Instruction& instruction, Thread& thread) {
 }
 
 void trap(const Instruction& /*instruction*/, Thread& /*thread*/) { throw Fault("it traps"); }
+void fail_assertion(const Instruction& /*instruction*/, Thread& /*thread*/) {
+  throw FailedAssertion();
+}
 
 /// No function calls itself, so each can have fixed registers, and fixed places in local memory.
 struct Frame {
@@ -157,6 +160,8 @@ class Decoder {
       if (operands != std::vector<Operand>{{"0"}}) throw Unsupported("only barrier 0 is known");
       instruction.flow = Flow::Barrier;
       kernel_.has_barriers = true;
+    } else if (name == "call" && operands.at(0) == Operand{"__assertfail"}) {
+      instruction.run = fail_assertion;
     } else if (name == "call") {
       decode_call(operands, instruction);
       return true;

@@ -15,6 +15,11 @@ struct Fault : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A call of CUDA's __assertfail.
+struct FailedAssertion : std::runtime_error {
+  FailedAssertion() : std::runtime_error("device-side assert triggered") {}
+};
+
 /// An index among a thread's registers. Constants and special registers are among those.
 using Slot = uint32_t;
 
