@@ -17,7 +17,7 @@ add_executable(halograd_bench limits.cpp main.cpp training_step.cpp turns.cpp)
 target_link_libraries(halograd_bench
   PRIVATE halograd_bench_cases fashion_mnist_parts my_ops benchmark::benchmark Threads::Threads)
 
-add_executable(halograd_device_bench device_main.cpp device_peer.cpp)
+add_executable(halograd_device_bench device_main.cpp)
 target_link_libraries(halograd_device_bench PRIVATE halograd_bench_cases halograd_internal)
 
 set_target_properties(halograd_bench halograd_device_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

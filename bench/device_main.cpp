@@ -1,11 +1,9 @@
-// Times the cases on a device, beside its copy bandwidth and, if one is named, a peer.
+// Times one case on a device, beside its copy bandwidth. With no arguments, it lists the cases.
 #include <chrono>
 #include <cstdio>
-#include <optional>
 
-#include "device_peer.h"
-#include "halograd/runtime.h"
-#include "runtime/device/devices.h"
+#include "export_case.h"
+#include "workloads.h"
 
 namespace {
 
@@ -13,7 +11,7 @@ using bench::Tensor;
 using bench::Workload;
 using halograd::Device;
 
-constexpr const char* kUsage = "usage: halograd_device_bench DEVICE [--peer COMMAND] [FILTER...]";
+constexpr const char* kUsage = "usage: halograd_device_bench [DEVICE CASE [EXPORT_FOLDER]]";
 
 /// The median of five samples. Each queues many runs and waits once, as a program would.
 double seconds_of(const std::function<void()>& work, Device device) {
@@ -62,104 +60,58 @@ double copy_bandwidth(Device device) {
   return stored_bytes({from, to}) / seconds_of([&] { to.copy_from(from); }, device);
 }
 
-std::string cell(std::optional<double> value, const char* unit, int decimals) {
-  if (!value) return "";
-  std::array<char, 64> text{};
-  std::snprintf(text.data(), text.size(), "%.*f%s", decimals, *value, unit);
-  return text.data();
-}
-
-void print_row(const std::array<std::string, 6>& cells) {
-  std::printf("| %-56s |", cells[0].c_str());
-  for (size_t i = 1; i < cells.size(); ++i) std::printf(" %13s |", cells[i].c_str());
-  std::puts("");
-  std::fflush(stdout);
-}
-
-struct Benchmark {
-  Device device;
-  std::string peer;
-  double bandwidth = 0;
-
-  [[nodiscard]] double time(const bench::Job& job) const {
-    return seconds_of([&] { job.run_for_timing(); }, device);
-  }
-  [[nodiscard]] std::string share_of_copy(const bench::Job& job, double seconds) const {
-    return cell(100 * least_bytes(job) / seconds / bandwidth, "%", 0);
-  }
-
-  void measure(const Workload& workload) const {
-    bench::RandomData data(1, device);
-    const bench::Job job = workload.prepare(data);
-    std::array<std::string, 6> cells{workload.name};
-    // First, as the peer must start from the same states.
-    const bench::PeerResult theirs =
-        peer.empty() ? bench::PeerResult{.agrees = true} : ask_peer(peer, job, workload.bound);
-    if (!theirs.agrees) throw std::runtime_error("halograd's results differ from the peer's");
-    const double seconds = time(job);
-    cells[1] = cell(1e6 * seconds, " us", 1);
-    if (!peer.empty()) {
-      cells[2] = cell(1e6 * theirs.seconds, " us", 1);
-      cells[3] = cell(theirs.seconds / seconds, "", 2);
-    }
-    if (workload.bound != bench::Bound::Compute) {
-      cells[4] = share_of_copy(job, seconds);
-      if (job.cotangent.defined()) {
-        const bench::Job forward = bench::forward(job.chain);
-        cells[5] = share_of_copy(forward, time(forward));
-      }
-    }
-    print_row(cells);
-  }
-};
-
 /// A build may lack some ops, and this program lacks those of the examples.
-std::vector<Workload> chosen_workloads(const std::vector<std::string>& filters) {
+std::vector<Workload> built_workloads() {
   const std::vector<halograd::Op> ops = halograd::Op::all();
-  std::vector<Workload> chosen = bench::device_workloads();
-  std::erase_if(chosen, [&](const Workload& workload) {
+  std::vector<Workload> built = bench::device_workloads();
+  std::erase_if(built, [&](const Workload& workload) {
     const std::string& name = workload.name;
-    const auto is_in_name = [&](const std::string& part) { return name.find(part) != name.npos; };
-    return std::ranges::count(ops, name.substr(0, name.find('/')), &halograd::Op::name) == 0 ||
-           !(filters.empty() || std::ranges::any_of(filters, is_in_name));
+    return std::ranges::count(ops, name.substr(0, name.find('/')), &halograd::Op::name) == 0;
   });
-  if (chosen.empty()) throw std::runtime_error("no case has a filter in its name");
-  return chosen;
+  return built;
 }
 
-int run(std::vector<std::string> words) {
-  if (words.empty() || words.back() == "--peer") throw std::runtime_error(kUsage);
-  Benchmark benchmark{.device = Device::parse(words[0])};
-  const bool has_peer = words.size() > 2 && words[1] == "--peer";
-  if (has_peer) benchmark.peer = words[2];
-  words.erase(words.begin(), words.begin() + (has_peer ? 3 : 1));
-  const std::vector<Workload> workloads = chosen_workloads(words);
-
-  benchmark.bandwidth = copy_bandwidth(benchmark.device);
-  std::printf("%s copies %.1f GB/s, counting reads and writes.\n\n",
-              halograd::internal::device_description(benchmark.device).c_str(),
-              benchmark.bandwidth / 1e9);
-  print_row({"Case", "halograd", "PyTorch", "Ratio", "Of copy", "Forward alone"});
-  print_row({"---", "--:", "--:", "--:", "--:", "--:"});
-  size_t failed = 0;
-  for (const Workload& workload : workloads) {
-    try {
-      benchmark.measure(workload);
-    } catch (const std::exception& error) {
-      std::printf("FAILED %s: %s\n", workload.name.c_str(), error.what());
-      ++failed;
+/// As one line of JSON, in seconds and in bytes a second.
+void print_figures(const bench::Job& job, bench::Bound bound, Device device) {
+  const auto time = [&](const bench::Job& timed) {
+    return seconds_of([&] { timed.run_for_timing(); }, device);
+  };
+  const double seconds = time(job);
+  std::printf(R"({"seconds": %g)", seconds);
+  if (bound == bench::Bound::Memory) {
+    std::printf(R"(, "copy_bandwidth": %g, "bandwidth": %g)", copy_bandwidth(device),
+                least_bytes(job) / seconds);
+    if (job.cotangent.defined()) {
+      const bench::Job forward = bench::forward(job.chain);
+      std::printf(R"(, "forward_bandwidth": %g)", least_bytes(forward) / time(forward));
     }
-    halograd::release_cached_memory();
   }
-  std::printf("\n%zu passed, %zu failed\n", workloads.size() - failed, failed);
-  return failed == 0 ? 0 : 1;
+  std::puts("}");
+}
+
+void run(const std::vector<std::string>& words) {
+  const std::vector<Workload> workloads = built_workloads();
+  if (words.empty()) {
+    for (const Workload& workload : workloads) std::puts(workload.name.c_str());
+    return;
+  }
+  if (words.size() != 2 && words.size() != 3) throw std::runtime_error(kUsage);
+  const Device device = Device::parse(words[0]);
+  const auto workload = std::ranges::find(workloads, words[1], &Workload::name);
+  if (workload == workloads.end()) throw std::runtime_error("there is no case " + words[1]);
+  bench::RandomData data(1, device);
+  const bench::Job job = workload->prepare(data);
+  // First, as a peer must start from the same states.
+  if (words.size() == 3) bench::export_case(job, workload->bound, words[2]);
+  print_figures(job, workload->bound, device);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   try {
-    return run({argv + 1, argv + argc});
+    run({argv + 1, argv + argc});
+    return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 1;

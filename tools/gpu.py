@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import shlex
+import math
 import shutil
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,17 +14,20 @@ from pathlib import Path
 
 from tools import (
     cache,
+    gpu_bench,
     gpu_bundle,
+    gpu_checks,
     gpu_demo,
     gpu_devices,
+    gpu_jobs,
     gpu_oclgrind,
     gpu_packs,
     gpu_ptxas,
     testing,
 )
 from tools.build import build
-from tools.gpu_tally import Tally, excerpt, fail, read_counts, read_test_cases, skip
-from tools.process import DevError, capture
+from tools.gpu_tally import Tally, excerpt, fail, read_test_cases, skip
+from tools.process import DevError, capture, cpu_count
 from tools.project import BUILD
 
 # The checks in which CUDA's kernels could differ from OpenCL's, which have the same schedules.
@@ -57,6 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--op", action="append", default=[], metavar="NAME", help="only this op; may be repeated")
     add("--full", action="store_true", help="all samples and all ops on simulated devices too")
     add("--bundle", type=Path, metavar="DIR", help="only pack the CUDA checks for another machine")
+    add("--python", type=Path, help=f"for the bundle, if that machine's is not {gpu_bundle.PYTHON}")
 
 
 def run(given: argparse.Namespace) -> bool:
@@ -64,8 +69,10 @@ def run(given: argparse.Namespace) -> bool:
         raise DevError(f"there is no part {min(unknown)}; there are {', '.join(PARTS)}")
     if given.bundle:
         if given.parts or given.op or given.full:
-            raise DevError("--bundle takes no parts and no other options")
-        return gpu_bundle.write(given.bundle.resolve())
+            raise DevError("--bundle takes no parts and no option but --python")
+        return gpu_bundle.write(given.bundle.resolve(), given.python and given.python.absolute())
+    if given.python:
+        raise DevError("--python goes only with --bundle")
     chosen = given.parts or (_OF_SINGLE_OPS if given.op else PARTS)
     return run_parts({name: PARTS[name] for name in chosen}, Scope(given.op, given.full))
 
@@ -96,10 +103,6 @@ def _test_program(name: str, variables: Mapping[str, str]) -> Tally:
     return read_test_cases(name, result.stdout, result.returncode)
 
 
-def _api_tests(device: gpu_devices.Device) -> Tally:
-    return _test_program("device_tests", {**device.variables, "HALOGRAD_TEST_DEVICE": device.kind})
-
-
 def _opencl(scope: Scope) -> Tally:
     if why := gpu_devices.why_no_opencl():
         return skip(why)
@@ -117,7 +120,10 @@ def _opencl(scope: Scope) -> Tally:
 def _api(_: Scope) -> Tally:
     if why := gpu_devices.why_no_opencl():
         return skip(why)
-    return _api_tests(gpu_devices.opencl())
+    _build("halograd_library_opencl_pack")
+    variables = {**gpu_devices.opencl().variables, "HALOGRAD_TEST_DEVICE": "opencl"}
+    programs = ("device_tests", "late_allocation_tests")
+    return sum((_test_program(name, variables) for name in programs), Tally())
 
 
 def _demo(_: Scope) -> Tally:
@@ -179,25 +185,45 @@ def _torch(_: Scope) -> Tally:
     return read_test_cases("test_torch_cuda.py", result.stdout, result.returncode)
 
 
+def _bundle(_: Scope) -> Tally:
+    """A short rehearsal on the double. It takes build/, to spare compiling all kernels again."""
+    python, _variables = testing.prepare_python([])
+    _build(*gpu_bundle.TARGETS, "driver_double")
+    variables = {**gpu_devices.interpreter().variables, "PYTHON": str(python)}
+    total = Tally()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        gpu_bundle.pack_up(BUILD, python, folder)
+        for verb, *names in (("check", "relu", "bilinear_warp", "api"), ("bench", "relu/small")):
+            result = capture([folder / "run", verb, "--double", *names], folder, variables)
+            last = result.stdout.strip().rpartition("\n")[2]
+            if result.returncode != 0 or not last.endswith(" passed, 0 failed, 0 skipped"):
+                total += fail(f"the bundle's {verb}:\n{excerpt(result.stdout)}")
+            else:
+                total += Tally(passed=int(last.split()[0]))
+    return total
+
+
+def _with_no_deadline(name: str, workers: int) -> gpu_jobs.Schedule:
+    day = 24 * 3600
+    return gpu_jobs.Schedule(BUILD / "gpu-results" / name, workers, day, math.inf)
+
+
 def _cuda(scope: Scope) -> Tally:
     if why := gpu_devices.why_no_nvidia_gpu():
         return skip(why)
-    gpu = gpu_devices.Device("cuda")
-    tally = gpu_devices.check(gpu, scope.ops("cuda", "fashion_mnist"))
-    return tally if scope.names else tally + _api_tests(gpu) + gpu_demo.run(gpu)
+    ops = scope.ops("cuda", gpu_demo.PROGRAM.name, gpu_checks.API_TESTS.name)
+    jobs = [gpu_checks.op_job(op) for op in gpu_checks.in_order(ops)]
+    if not scope.names:
+        jobs += [gpu_checks.demo_job(), *gpu_checks.api_jobs()]
+    return gpu_jobs.run(jobs, _with_no_deadline("check", cpu_count()))[0]
 
 
 def _bench(scope: Scope) -> Tally:
     if why := gpu_devices.why_no_nvidia_gpu():
         return skip(why)
-    _build(gpu_bundle.BENCHMARK.name, "halograd_library_cuda_pack")
-    peer = [sys.executable, "-m", "bench.peers.device", "cuda"]
-    has_peer = capture(peer).returncode == 0
-    tally = Tally() if has_peer else skip(f"PyTorch's times: {sys.executable} has none for CUDA")
-    options = ["--peer", shlex.join(peer)] if has_peer else []
-    result = capture([gpu_bundle.BENCHMARK, "cuda", *options, *scope.names])
-    print(result.stdout, flush=True)
-    return tally + read_counts("the benchmark", result.stdout, result.returncode)
+    _build(gpu_bench.PROGRAM.name, "halograd_library_cuda_pack")
+    return gpu_bench.run(scope.names, _with_no_deadline("bench", 1), "cuda")[0]
 
 
 PARTS = {
@@ -210,6 +236,7 @@ PARTS = {
     "host": _host,
     "interpreter": _interpreter,
     "torch": _torch,
+    "bundle": _bundle,
     "cuda": _cuda,
     "bench": _bench,
 }

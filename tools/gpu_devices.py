@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from tools import cache
-from tools.gpu_packs import COMMAND, Op
+from tools.gpu_packs import Op
 from tools.gpu_tally import Tally, read_counts
-from tools.process import capture, cpu_count
+from tools.process import DevError, capture, cpu_count
 from tools.project import BUILD
 
 DOUBLE = BUILD / "tests" / "gpu" / "driver_double"
@@ -55,16 +55,29 @@ def why_no_opencl() -> str | None:
     return None if count.value else "OpenCL has no platform; Debian's pocl-opencl-icd is one"
 
 
-def why_no_nvidia_gpu() -> str | None:
+def nvidia_device_name() -> str:
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return "there is no NVIDIA driver"
+        raise DevError("there is no NVIDIA driver") from None
     name = ctypes.create_string_buffer(256)
     if driver.cuInit(0) != 0 or driver.cuDeviceGetName(name, len(name), 0) != 0:
-        return "NVIDIA's driver finds no GPU"
-    is_double = name.value.decode().startswith(DOUBLES_NAME)
+        raise DevError("NVIDIA's driver finds no GPU")
+    return name.value.decode()
+
+
+def why_no_nvidia_gpu() -> str | None:
+    try:
+        is_double = nvidia_device_name().startswith(DOUBLES_NAME)
+    except DevError as error:
+        return str(error)
     return "libcuda.so.1 is the test double" if is_double else None
+
+
+def show_faults(output: str) -> None:
+    """Those in the output of `halograd check`."""
+    for passage in re.findall(r"^(?:FAILED|SKIPPED) .*(?:\n  .*)*", output, re.MULTILINE):
+        print(passage, flush=True)
 
 
 def check(
@@ -77,17 +90,16 @@ def check(
     variables = {**device.variables, "HALOGRAD_NUM_THREADS": "1"}
 
     def run(op: Op) -> tuple[str, int]:
-        words = [op.name, "--device", device.kind, *options, *op.pack.options()]
-        result = capture([*device.launcher, COMMAND, "check", *words], env=variables)
+        result = capture([*device.launcher, *op.check_command(device.kind, options)], env=variables)
         return result.stdout, result.returncode
 
     total = Tally()
     with ThreadPoolExecutor(cpu_count()) as pool:
         for op, (output, status) in zip(ops, pool.map(run, ops)):
-            shown = r"(?:FAILED|SKIPPED) .*(?:\n  .*)*"
-            if op is ops[0]:
-                shown += rf"|{device.kind}\S* is .*"
-            for passage in re.findall(rf"^(?:{shown})", output, re.MULTILINE):
-                print(passage, flush=True)
+            if op is ops[0] and (
+                found := re.search(rf"^{device.kind}\S* is .*", output, re.MULTILINE)
+            ):
+                print(found[0], flush=True)
+            show_faults(output)
             total += judge(op.name, output, status)
     return total

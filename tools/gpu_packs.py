@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.process import DevError, run_quietly
+from tools.process import Command, DevError, run_quietly
 from tools.project import BUILD
 
 COMMAND = BUILD / "bin" / "halograd"
@@ -45,22 +45,16 @@ class Op:
     name: str
     pack: Pack
 
-    def patterns(self) -> list[str]:
-        """Of each of its OpenCL kernels."""
-        known = _known_patterns()
-        command = [str(COMMAND), "explain", self.name, "--device", "opencl", *self.pack.options()]
+    def check_command(self, device: str, options: Sequence[str]) -> Command:
+        return [COMMAND, "check", self.name, "--device", device, *options, *self.pack.options()]
+
+    def patterns(self, device: str = "opencl") -> list[str]:
+        """Of each of its kernels."""
+        command = [str(COMMAND), "explain", self.name, "--device", device, *self.pack.options()]
         explanation = run_quietly(command, f"cannot explain {self.name}")
-        found = re.findall(r": ([a-z ]+)(?:, innermost .*)?$", explanation, re.MULTILINE)
-        return [pattern for pattern in found if pattern in known]
-
-
-@functools.cache
-def _known_patterns() -> set[str]:
-    return {
-        source.with_suffix(".txt").read_text().partition("\n")[0]
-        for pack in PACKS
-        for source in pack.sources("opencl")
-    }
+        # Only a kernel's line is followed by loops.
+        kernel = r"^( +)\S.*: ([a-z ]+)(?:, innermost .*)?\n\1    \S"
+        return [pattern for _, pattern in re.findall(kernel, explanation, re.MULTILINE)]
 
 
 def targets(device: str) -> list[str]:

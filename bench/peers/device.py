@@ -1,11 +1,12 @@
-"""Times an exported case on PyTorch's kernels for a device, as halograd_device_bench asks.
+"""Times exported cases on PyTorch's kernels for a device, as tools/gpu_bench.py asks.
 
-It prints the seconds of one run, and 1 if halograd's results agree with PyTorch's or else 0.
-With no folder, it only succeeds if PyTorch can use the device.
+It answers each line of its input with one line: a case's folder with its figures as JSON, and an
+empty line with PyTorch's version.
 """
 
 from __future__ import annotations
 
+import json
 import sys
 import time
 from pathlib import Path
@@ -37,17 +38,22 @@ def seconds_of(job: Job, device: str) -> float:
     return median(sample(runs) / runs for _ in range(5))
 
 
-def main(device: str, folder: str | None = None) -> None:
+def figures_of(case: Case, device: str) -> str:
+    job = aten.job(case, lambda function: function)
+    agrees = case.error_against(job) <= TOLERANCE
+    return json.dumps({"agrees": agrees, "peers_seconds": seconds_of(job, device)})
+
+
+def main(device: str) -> None:
     torch.zeros(1, device=device)
-    if folder is None:
-        return
     # Convolutions would round to TF32, and so compute less than halograd's do.
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
-    case = Case(Path(folder), device)
-    job = aten.job(case, lambda function: function)
-    agrees = case.error_against(job) <= TOLERANCE
-    print(seconds_of(job, device), int(agrees))
+    for line in sys.stdin:
+        folder = line.rstrip("\n")
+        answer = figures_of(Case(Path(folder), device), device) if folder else torch.__version__
+        torch.cuda.empty_cache()  # halograd's next case needs the memory.
+        print(answer, flush=True)
 
 
 if __name__ == "__main__":

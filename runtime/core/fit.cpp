@@ -149,7 +149,7 @@ void Fit::emit(Plan& plan, hg_kernel entry) const {
     call->add_buffer(addresses.back(), passage.dims, stored_as(passage.dtype));
     const Slot& slot = geometry_->call.variant->slots[buffer.slot];
     if (buffer.written && is_on_device() && depends_on_order(geometry_->call, *kernel_, slot))
-      plan.note_unordered_sum(slot.name);
+      plan.note_unordered_sum(slot.role == Role::Temporary ? "its result" : slot.name.c_str());
   }
   plan.add(std::move(call));
 

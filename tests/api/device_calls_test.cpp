@@ -152,14 +152,14 @@ TEST_CASE("only the CPU sorts") {
   CHECK_REFUSED(sort(there(vector_of({2, 1}))), "sort: self: is on ");
 }
 
-TEST_CASE("a sum may have more elements than a kernel counts") {
+TEST_CASE("a sum may have more elements than a kernel counts", "[large]") {
   constexpr int64_t kRows = (int64_t{1} << 15) + 1;
   constexpr int64_t kColumns = int64_t{1} << 16;
   const Tensor ones = Tensor::full({kColumns}, 1, DType::F64, test_device());
   CHECK(sum(ones.expand({kRows, kColumns})).item() == kRows * kColumns);
 }
 
-TEST_CASE("attention runs in blocks") {
+TEST_CASE("attention runs in blocks", "[large]") {
   const auto attend = [](const Tensors& in) {
     const Tensors qkv{in[0].with_grad(), in[1].with_grad(), in[2].with_grad()};
     const Tensor out =

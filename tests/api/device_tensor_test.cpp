@@ -72,7 +72,7 @@ TEST_CASE("an address within a tensor can be borrowed") {
   CHECK(whole.narrow(0, 2, 1).item() == 3);
 }
 
-TEST_CASE("a copy may reach further than a kernel counts") {
+TEST_CASE("a copy may reach further than a kernel counts", "[large]") {
   constexpr int64_t kFar = int64_t{1} << 30;
   const Tensor spread =
       Tensor::empty_strided({2, 2}, {kFar, kFar - 4096}, DType::U8, test_device());
