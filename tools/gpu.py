@@ -189,7 +189,9 @@ def _bundle(_: Scope) -> Tally:
     """A short rehearsal on the double. It takes build/, to spare compiling all kernels again."""
     python, _variables = testing.prepare_python([])
     _build(*gpu_bundle.TARGETS, "driver_double")
-    variables = {**gpu_devices.interpreter().variables, "PYTHON": str(python)}
+    # One of the API's tests is of the cache.
+    variables = {**gpu_devices.interpreter().variables, "HALOGRAD_DEVICE_CACHE": "1"}
+    variables["PYTHON"] = str(python)
     total = Tally()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

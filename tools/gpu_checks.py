@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -51,13 +52,13 @@ def _job(
 ) -> Job:
     def work(turn: Turn) -> Report:
         output, status = turn.execute(command, {**_ONE_THREAD, **(variables or {})})
-        return lambda: _shown(name, judge(name, output, status))
+        return lambda: _shown(name, turn, judge(name, output, status))
 
     return Job(name, work)
 
 
-def _shown(name: str, tally: Tally) -> Tally:
-    print(f"{name}: {tally}", flush=True)
+def _shown(name: str, turn: Turn, tally: Tally) -> Tally:
+    print(f"{name}: {tally}, in {time.monotonic() - turn.start:.0f} s", flush=True)
     return tally
 
 
@@ -86,7 +87,7 @@ def api_jobs(*filters: str) -> list[Job]:
 def demo_job(steps: int = gpu_demo.STEPS) -> Job:
     def work(turn: Turn) -> Report:
         runs = {kind: turn.execute(gpu_demo.command(kind, steps)) for kind in ("cpu", "cuda")}
-        return lambda: _shown("demo", gpu_demo.judge(runs, steps))
+        return lambda: _shown("demo", turn, gpu_demo.judge(runs, steps))
 
     return Job("demo", work)
 

@@ -21,7 +21,8 @@ class Turn:
     """A job's share of the time, and its log."""
 
     log: Path
-    end: float  # By time.monotonic().
+    start: float  # Both by time.monotonic().
+    end: float
 
     def seconds_left(self) -> float:
         return max(self.end - time.monotonic(), 0)
@@ -77,7 +78,7 @@ def run(jobs: Sequence[Job], schedule: Schedule) -> tuple[Tally, int]:
             return None
         log = schedule.folder / (re.sub(r"\W+", "-", job.name) + ".log")
         log.write_text("")
-        turn = Turn(log, min(start + schedule.seconds_for_a_job, deadline))
+        turn = Turn(log, start, min(start + schedule.seconds_for_a_job, deadline))
         try:
             return job.work(turn)
         except subprocess.TimeoutExpired:
