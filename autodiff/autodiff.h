@@ -54,7 +54,8 @@ NodeId tidy(Graph& graph, NodeId root);
 std::set<NodeId> depending_on(const Graph& graph, const std::vector<NodeId>& roots,
                               const std::function<bool(NodeId)>& is_source);
 
-/// The same linear expressions, in whose transposes the arm that a select does not take adds nothing.
+/// The same linear expressions, in whose transposes the arm that a select does not take adds
+/// nothing.
 std::vector<NodeId> guard_linear_arms(Graph& graph, const std::vector<NodeId>& roots,
                                       const std::set<NodeId>& linear);
 /// Likewise for any graph that is differentiated node by node, to any order.

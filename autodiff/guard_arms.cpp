@@ -1,6 +1,6 @@
-// Keeps the arm that a select does not take out of reverse mode. That arm gets the cotangent 0, which
-// an infinite factor would turn into NaN. So wherever the arm's cotangent joins another, a select
-// on the same condition goes in, whose own transpose drops it.
+// Keeps the arm that a select does not take out of reverse mode. That arm gets the cotangent 0,
+// which an infinite factor would turn into NaN. So wherever the arm's cotangent joins another, a
+// select on the same condition goes in, whose own transpose drops it.
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -59,7 +59,8 @@ class ArmGuard {
 
   /// Whether the node's transpose can turn the cotangent 0 into NaN.
   [[nodiscard]] bool spoils_zeros(const Node& node) const {
-    if (node.kind != NodeKind::Map) return node.kind == NodeKind::Reduce && node.primitive != P::Add;
+    if (node.kind != NodeKind::Map)
+      return node.kind == NodeKind::Reduce && node.primitive != P::Add;
     const auto is_ordinary = [&](NodeId id) {
       return graph_[id].kind == NodeKind::Constant && std::isnormal(graph_[id].number);
     };

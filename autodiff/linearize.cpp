@@ -179,8 +179,8 @@ class Linearizer {
   [[nodiscard]] MissingRule missing_rule(NodeId id) const {
     const auto place = definition_.locations.find(id);
     return MissingRule(std::string(primitive_name(graph_[id].primitive)) +
-                               "() has no derivative rule; give its result one with with_tangent()",
-                           place == definition_.locations.end() ? "" : place->second);
+                           "() has no derivative rule; give its result one with with_tangent()",
+                       place == definition_.locations.end() ? "" : place->second);
   }
 
   template <class... Args>

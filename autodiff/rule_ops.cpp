@@ -1,5 +1,6 @@
 // Carries tangent rules to higher orders. Those differentiate a derivative's graph node by node, so
-// a value with a rule stands there as a call of an op of its own, whose derivatives follow the rule.
+// a value with a rule stands there as a call of an op of its own, whose derivatives follow the
+// rule.
 #include <algorithm>
 
 #include "autodiff/autodiff.h"

@@ -31,7 +31,8 @@ class Tidier {
       std::ranges::replace(arms, product,
                            graph_.map(P::Mul, {visit(factors[0]), visit(factors[1])}));
       result = graph_.sum(graph_.with_args(node.args[0], arms), node.over);
-    } else if (!node.uniform && node.type != ValueType::Boolean && node.kind != NodeKind::Identity) {
+    } else if (!node.uniform && node.type != ValueType::Boolean &&
+               node.kind != NodeKind::Identity) {
       // A comparison must see the very bits of the forward pass, or a maximum would match no term.
       std::vector<NodeId> args = node.args;
       for (NodeId& arg : args) arg = visit(arg);

@@ -109,7 +109,8 @@ class Transposer {
     const NodeId source = node.args[0];
     const NodeId fill = gather_fill(node);
     std::map<int, NodeId> indices = indices_of(node);
-    if (fill != kNone) send(fill, op(P::Select, all_inside(graph_, indices), graph_.zero(), g), node.axes);
+    if (fill != kNone)
+      send(fill, op(P::Select, all_inside(graph_, indices), graph_.zero(), g), node.axes);
     if (!is_linear(source)) return send(source, g, 0);
 
     if (std::all_of(indices.begin(), indices.end(),
@@ -217,7 +218,8 @@ class Transposer {
   Definition& definition_;
   Graph& graph_;
   std::set<NodeId> linear_;
-  std::set<NodeId> from_cotangents_;  ///< What this has built, as against the forward pass's values.
+  std::set<NodeId>
+      from_cotangents_;  ///< What this has built, as against the forward pass's values.
   std::map<NodeId, NodeId> cotangents_;
 };
 

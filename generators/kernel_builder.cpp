@@ -87,7 +87,8 @@ std::vector<PlannedOp> plan_ops(const Options& options) {
   std::vector<PlannedOp> planned;
   for (const RegisteredOp& op : registered_ops()) {
     if (!options.allows("--ops", op.name)) continue;
-    std::ranges::move(plan_op(op, arithmetics, is_for_device(options)), std::back_inserter(planned));
+    std::ranges::move(plan_op(op, arithmetics, is_for_device(options)),
+                      std::back_inserter(planned));
   }
   return planned;
 }

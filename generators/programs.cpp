@@ -143,7 +143,8 @@ class OpPlanner {
       }
       for (const int slot : writes) {
         for (const int read : definition.read_at_higher_orders[slot]) {
-          if (role == "vjp" && std::ranges::count(step.reads, read) == 0) step.reads.push_back(read);
+          if (role == "vjp" && std::ranges::count(step.reads, read) == 0)
+            step.reads.push_back(read);
         }
       }
       if (definition.graph[values[0]].kind == NodeKind::Sorted) {
@@ -172,8 +173,8 @@ class OpPlanner {
     const int slot = step.writes[0];
     const NodeId exact = definition.variant.slots[slot].value;
     const std::vector<NodeId> nodes = graph.reachable({exact});
-    const auto sum = std::ranges::find_if(
-        nodes, [&](NodeId id) { return masked_product(graph, id) != kNone; });
+    const auto sum =
+        std::ranges::find_if(nodes, [&](NodeId id) { return masked_product(graph, id) != kNone; });
     if (sum == nodes.end()) return;
     const auto jobs_for = [&](int written, const char* job) {
       return add_jobs(forms_of(definition, {written}, false), name + job, false,
@@ -181,7 +182,8 @@ class OpPlanner {
     };
 
     const NodeId result = definition.load(slot);
-    const NodeId is_nan = graph.map(Primitive::Not, {graph.map(Primitive::Equal, {result, result})});
+    const NodeId is_nan =
+        graph.map(Primitive::Not, {graph.map(Primitive::Equal, {result, result})});
     definition.variant.slots[slot].value = graph.map(Primitive::Select, {is_nan, exact, result});
     step.repair = jobs_for(slot, "_repair");
 
@@ -190,12 +192,13 @@ class OpPlanner {
     if (for_gpu_) return;  // The host would have to wait for an alarm.
     // A filter is less to read than the result.
     const Contraction contraction = match_contraction(graph, plain).value_or(Contraction{});
-    const bool watches_filter = is_window_gather(graph, contraction.a) &&
-                                !is_subset(graph[graph[graph[*sum].args[0]].args[0]].axes,
-                                           graph[contraction.b].axes);
+    const bool watches_filter =
+        is_window_gather(graph, contraction.a) &&
+        !is_subset(graph[graph[graph[*sum].args[0]].args[0]].axes, graph[contraction.b].axes);
     const NodeId watched = watches_filter ? contraction.b : result;
     const NodeId zeros = graph.map(Primitive::Mul, {watched, graph.constant(0)});
-    step.alarm = jobs_for(definition.temporary(graph.sum(zeros, graph[zeros].axes), "alarm"), "_alarm");
+    step.alarm =
+        jobs_for(definition.temporary(graph.sum(zeros, graph[zeros].axes), "alarm"), "_alarm");
   }
 
   std::vector<Kernel> add_jobs(const std::vector<KernelGraph>& forms, const std::string& name,

@@ -32,6 +32,6 @@ std::string error_in(const std::string& op, const std::string& location, const s
 
 /// The op, and then its rule ops. Errors name the op and its place in the source.
 std::vector<PlannedOp> plan_op(const RegisteredOp& op, const std::vector<Arithmetic>& arithmetics,
-                  bool for_gpu = false);
+                               bool for_gpu = false);
 
 }  // namespace halograd::internal

@@ -198,7 +198,8 @@ class StepFinder {
     // The kernel keeps unfinished sums in the slot.
     NodeId kept =
         before.type == ValueType::Real ? finished_contraction(before.value, before.axes()) : kNone;
-    if (kept != kNone && masked_product(graph_, kept) != kNone && !passes_nan_on(before.value, kept))
+    if (kept != kNone && masked_product(graph_, kept) != kNone &&
+        !passes_nan_on(before.value, kept))
       kept = kNone;
     const NodeId value = graph_.substitute(before.value, [&](NodeId id) {
       const std::optional<Contraction> contraction = match_contraction(graph_, id);
@@ -223,7 +224,9 @@ bool adds_up(const Graph& graph, NodeId id, int axis) {
     return adds_up(graph, node.args[0], axis) && adds_up(graph, node.args[1], axis);
   }
   if (is_map(node, P::Select)) {
-    const auto fits = [&](NodeId arm) { return is_nothing(graph[arm]) || adds_up(graph, arm, axis); };
+    const auto fits = [&](NodeId arm) {
+      return is_nothing(graph[arm]) || adds_up(graph, arm, axis);
+    };
     return graph[node.args[0]].uniform && fits(node.args[1]) && fits(node.args[2]);
   }
   if (!is_map(node, P::Mul)) return false;

@@ -47,9 +47,10 @@ struct KernelGraph {
   std::vector<NodeId> values;           ///< For each buffer, what is written to it, or kNone.
   std::vector<ValueType> buffer_types;  ///< For each buffer.
   std::vector<ValueType> scalar_types;
-  int pieces = kNone;     ///< Of the first form, for Step::pieces.
-  bool narrow = false;    ///< A contraction with few columns, whose tile is one vector wide.
-  /// It gives select(c, value, the result so far), and reduces only where c holds. See Step::repair.
+  int pieces = kNone;   ///< Of the first form, for Step::pieces.
+  bool narrow = false;  ///< A contraction with few columns, whose tile is one vector wide.
+  /// It gives select(c, value, the result so far), and reduces only where c holds. See
+  /// Step::repair.
   bool repairs = false;
   bool only_f32 = false;  ///< The form only adds speed, which other types do not pay for.
 

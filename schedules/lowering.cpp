@@ -242,8 +242,8 @@ Expr Lowering::gather(NodeId source, const std::map<int, Expr>& positions, const
 std::vector<Expr> Lowering::operands(const Node& node, size_t first, Point& point) {
   const auto args = std::vector(node.args.begin() + static_cast<long>(first), node.args.end());
   const bool integers = graph()[args[0]].type == ValueType::Integer;
-  const bool wide =
-      std::any_of(args.begin(), args.end(), [&](NodeId arg) { return needs_64_bits(graph(), arg); });
+  const bool wide = std::any_of(args.begin(), args.end(),
+                                [&](NodeId arg) { return needs_64_bits(graph(), arg); });
   std::vector<Expr> values;
   for (const NodeId arg : args) {
     if (!integers) {

@@ -28,8 +28,8 @@ struct Definition {
   OpDescriptor op;  ///< Without variants.
   Variant variant;  ///< Without nodes and programs.
   Graph graph;
-  std::vector<int> selector_choices;         ///< How many values each selector has.
-  std::map<NodeId, NodeId> tangent_rules;    ///< Overrides the table of forward rules.
+  std::vector<int> selector_choices;       ///< How many values each selector has.
+  std::map<NodeId, NodeId> tangent_rules;  ///< Overrides the table of forward rules.
   /// Values whose rule only restates their derivative, so that higher orders can do without it.
   std::set<NodeId> exact_rules;
   std::string rule_op_prefix;

@@ -21,8 +21,7 @@ void define(Op& op, Tensor (*activation)(const Tensor&), bool may_train = true) 
   const Scalar momentum = op.real("momentum", 0.1),
                eps = op.real("eps", 1e-5).examples({1e-5, 0.25});
 
-  const auto [mean, variance] =
-      training ? norm.statistics(x) : Moments{running_mean, running_var};
+  const auto [mean, variance] = training ? norm.statistics(x) : Moments{running_mean, running_var};
   const Tensor rstd = rsqrt(variance + eps);
   op.output("out", activation(BatchNorm::normalize(x, mean, rstd, weight, bias)));
   if (!training) {

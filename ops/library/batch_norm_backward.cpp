@@ -15,8 +15,7 @@ HG_OP(native_batch_norm_backward) {
   const Scalar eps = op.real("eps", 1e-5).examples({1e-5, 0.25});
   const Integers mask = op.output_mask("output_mask", 3);
 
-  const auto [mean, variance] =
-      training ? norm.statistics(x) : Moments{running_mean, running_var};
+  const auto [mean, variance] = training ? norm.statistics(x) : Moments{running_mean, running_var};
   const Tensor rstd = rsqrt(variance + eps);
   if (training) {
     op.require(save_mean.given(), "save_mean", "is needed in training");

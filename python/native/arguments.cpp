@@ -5,6 +5,7 @@
 #include "runtime/core/errors.h"
 #include "runtime/core/execute.h"
 #include "runtime/core/strided.h"
+#include "runtime/device/device_scope.h"
 
 namespace halograd::python {
 namespace {
@@ -181,6 +182,10 @@ ArgumentOf<T> Reader::number(size_t index, nb::handle value) {
   if (held.numel() != 1) {
     fail(op_.name, parameter.name,
          "must have one element, but is " + internal::spec_of(held).text());
+  }
+  if (!internal::is_cpu(held.device())) {
+    internal::DeviceScope(op_.name, held.device())
+        .refuse_if_captured(parameter.name, "the host would have to wait for it");
   }
   if (is_floating(held.dtype())) return held.item();
   return held.to_vector<int64_t>()[0];

@@ -1,6 +1,7 @@
 // Runs an op into tensors of PyTorch's, by ATen's rules for new, in-place and out= results.
 #include <algorithm>
 
+#include "python/native/gil.h"
 #include "python/native/needs.h"
 #include "python/native/torch_cuda.h"
 #include "python/native/torch_host.h"
@@ -279,7 +280,7 @@ class TorchCall {
   }
 
   void compute() const {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     if (device_.kind == Device::Kind::Cuda) refuse_stale_replays(op_.loaded(), device_);
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): value() checks.
     call_op_into(*prepared_, request_.value(), outputs_);

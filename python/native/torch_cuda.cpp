@@ -1,4 +1,5 @@
 #include "python/native/torch_cuda.h"
+#include "python/native/gil.h"
 
 #include <unordered_map>
 
@@ -21,7 +22,7 @@ void* address_from(nb::handle number) { return PyLong_AsVoidPtr(number.ptr()); }
 
 /// The stream is PyTorch's current one, for which its allocator serves.
 void* allocate(size_t bytes, int device_index, void* /*stream*/) {
-  const nb::gil_scoped_acquire locked;
+  const WithGil locked;
   try {
     nb::object block = torch_cuda->new_block(bytes, device_index);
     if (block.is_none()) return nullptr;
@@ -37,18 +38,18 @@ void* allocate(size_t bytes, int device_index, void* /*stream*/) {
 
 void release(void* memory) {
   if (!nb::is_alive()) return;
-  const nb::gil_scoped_acquire locked;
+  const WithGil locked;
   // Freeing a tensor lets other threads run, so it must have left the map by then.
   const auto entry = torch_cuda->blocks.extract(memory);
 }
 
 void assert_on_device(const void* flag, const std::string& message) {
-  const nb::gil_scoped_acquire locked;
+  const WithGil locked;
   torch_cuda->assert_on_device(torch_cuda->blocks.at(flag), message.c_str());
 }
 
 void alert_not_deterministic(const std::string& why) {
-  const nb::gil_scoped_acquire locked;
+  const WithGil locked;
   torch_cuda->alert_not_deterministic(why.c_str());
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "python/native/gil.h"
 #include "python/native/torch_cuda.h"
 #include "runtime/core/memory.h"
 #include "runtime/core/strided.h"
@@ -202,7 +203,7 @@ void bind_torch(nb::module_& module) {
       .def("synchronize",
            [](const TorchHost& self, int index) {
              self.guarded([&] {
-               const nb::gil_scoped_release unlocked;
+               const WithoutGil unlocked;
                synchronize({Device::Kind::Cuda, index});
              });
            })

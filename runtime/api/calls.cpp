@@ -31,6 +31,12 @@ void refuse_tracked_states(const PreparedCall& prepared, const Request& request)
   }
 }
 
+/// Integers and bools have no tangents, whatever they are computed from.
+bool gives_only_integers(const PreparedCall& prepared) {
+  const auto is_real = [](const auto& output) { return output && is_floating(output->dtype); };
+  return !prepared.writes_states && std::ranges::none_of(prepared.call.outputs, is_real);
+}
+
 FewTensors checked_tangents(const PreparedCall& prepared, const Request& request,
                             const Slots& tangents) {
   const LoadedOp& op = request.op;
@@ -44,7 +50,8 @@ FewTensors checked_tangents(const PreparedCall& prepared, const Request& request
     for (size_t entry = 0; entry < tangents[parameter].size(); ++entry) {
       const Tensor& tangent = tangents[parameter][entry];
       if (!tangent.defined()) continue;
-      if (entry >= count || !prepared.places[first + entry].differentiable) {
+      if (entry >= count ||
+          !(prepared.places[first + entry].differentiable || gives_only_integers(prepared))) {
         fail(op.name, name, "has a tangent, but the op has no derivative with respect to it",
              ErrorKind::Unsupported);
       }
@@ -132,13 +139,15 @@ void call_vjp(PreparedCall& prepared, const Request& request, std::span<const Te
 void call_jvp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
               const Slots& tangents, std::span<Tensor> results) {
   const BoundCall& call = prepared.call;
-  if (!prepared.has_derivative) require_derivative(call);
-  if (call.op.jvp == Source::None && call.op.vjp != Source::None) {
+  const bool has_tangents = !gives_only_integers(prepared);
+  if (has_tangents && !prepared.has_derivative) require_derivative(call);
+  if (has_tangents && call.op.jvp == Source::None && call.op.vjp != Source::None) {
     fail(call.op.name, "its JVP", "cannot be derived, and only its gradient is stated",
          ErrorKind::Unsupported);
   }
   const FewTensors flat = checked_tangents(prepared, request, tangents);
   check_per_output(call, request.device, outputs, "");
+  if (!has_tangents) return;
   if (call.op.jvp == Source::Composite) {
     const NoGrad paused;
     Slots moved(tangents.size());

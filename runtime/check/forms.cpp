@@ -46,7 +46,8 @@ void rehearse(Sample& sample, const Op& op) {
     const Slots cotangents = as_slots(to_tensors(sample.draw_cotangents()));
     const Slots tangents = to_tensors(sample.draw_tangents());
     if (op.loaded().vjp != Source::Composite) (void)op.vjp(arguments, outputs, cotangents);
-    if (sample.has_jvp() && op.loaded().jvp != Source::Composite) (void)op.jvp(arguments, outputs, tangents);
+    if (sample.has_jvp() && op.loaded().jvp != Source::Composite)
+      (void)op.jvp(arguments, outputs, tangents);
   }
   sample.random = before;
   // No kernel has written the verdicts.

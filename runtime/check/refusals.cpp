@@ -138,6 +138,13 @@ Tensor ones_like(const Tensor& tensor) {
   return Tensor::full(tensor.shape(), 1, tensor.dtype(), tensor.device());
 }
 
+/// Integers and bools have no tangents, so asking for theirs is no error.
+bool could_have_tangents(const Tensors& outputs) {
+  return outputs.empty() || std::ranges::any_of(outputs, [](const Tensor& output) {
+           return output.defined() && is_floating(output.dtype());
+         });
+}
+
 void check_disclaimed_dtypes(const Sample& sample) {
   const std::vector<DType> taken = sample.op.dtypes();
   for (const DType dtype : kAllDTypes) {
@@ -158,6 +165,7 @@ void check_disclaimed_dtypes(const Sample& sample) {
 }
 
 void check_disclaimed_argument(Sample& sample, const Tensors& outputs, size_t parameter) {
+  if (!could_have_tangents(outputs)) return;
   const Op& op = sample.op;
   const std::string name = op.argument_names()[parameter];
   Arguments arguments = to_tensors(sample.arguments);
@@ -220,6 +228,8 @@ bool refuses_what_it_disclaims(Sample& sample) {
   if (!differentiable) {
     expect_unsupported("a VJP that it does not list",
                        [&] { (void)op.vjp(arguments, as_slots(outputs), {}); });
+  }
+  if (!differentiable && could_have_tangents(outputs)) {
     expect_unsupported("a JVP that it does not list",
                        [&] { (void)op.jvp(arguments, as_slots(outputs), {}); });
   }

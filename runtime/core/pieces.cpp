@@ -50,9 +50,7 @@ class AlongAxis {
       return variant_.nodes[node.args[factor]].uniform && adds_up(node.args[sum]);
     };
     if (node.primitive == Primitive::Select) {
-      const auto fits = [&](NodeId arm) {
-        return is_nothing(variant_.nodes[arm]) || adds_up(arm);
-      };
+      const auto fits = [&](NodeId arm) { return is_nothing(variant_.nodes[arm]) || adds_up(arm); };
       return variant_.nodes[node.args[0]].uniform && fits(node.args[1]) && fits(node.args[2]);
     }
     if (node.primitive == Primitive::Mul) return scales(0, 1) || scales(1, 0);

@@ -163,6 +163,8 @@ TEST_CASE("a JVP covers lists, composite ops and outputs without a derivative") 
   const Slots tangents = pool.jvp(arguments, slots_of(pool(arguments)), {{dx.reshape({1, 1, 2})}});
   CHECK(tangents[0].at(0).item() == 3);
   CHECK(tangents[1].empty());
+  CHECK(Op::find("gt").jvp({x, x}, {}, {{dx}, {dx}})[0].empty());
+  CHECK(Op::find("argmax").jvp({x}, {}, {{dx}})[0].empty());
 
   const Op loss = Op::find("nll_loss_forward");
   const Arguments weighted{x.reshape({1, 2}), classes({1}), x};

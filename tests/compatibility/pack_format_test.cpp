@@ -1,5 +1,5 @@
-// Format 2 of packs tags fields by their order and stores enumerators by their numbers. If this test
-// fails, packs that users have built would be misread. Either may be added at the end.
+// Format 2 of packs tags fields by their order and stores enumerators by their numbers. If this
+// test fails, packs that users have built would be misread. Either may be added at the end.
 #include <catch2/catch_test_macros.hpp>
 
 #include "halograd/internal/descriptor.h"
@@ -64,8 +64,8 @@ TEST_CASE("descriptors have the fields of format 2") {
                default_value, examples, words, promotes, truncates, seed);
   CHECK_FIELDS(Variant, "*i*s*s*s*s*s*s*s*s*s*s*su", selection, axes, nodes, slots, requirements,
                index_checks, calls, rules, check, forward, vjp, jvp, integer_result);
-  CHECK_FIELDS(AxisInfo, "*uiiiiiiiiiuu", name, min_rank, max_rank, extent, sized_by, rank_of, whole,
-               picked_by, picked, pickers, inserted, rank_is_limit);
+  CHECK_FIELDS(AxisInfo, "*uiiiiiiiiiuu", name, min_rank, max_rank, extent, sized_by, rank_of,
+               whole, picked_by, picked, pickers, inserted, rank_is_limit);
   CHECK_FIELDS(Node, "uuuuuiidu*i", kind, type, primitive, axes, over, index, element, number,
                uniform, args);
   CHECK_FIELDS(Slot, "*uuu*siiiiiiiduuuuuuddii", name, role, type, shape, parameter, origin,
@@ -78,7 +78,8 @@ TEST_CASE("descriptors have the fields of format 2") {
   CHECK_FIELDS(RuleCall, "*u*s", op, args);
   CHECK_FIELDS(Rule, "is", slot, value);
   CHECK_FIELDS(RuleValue, "uiiu*ii", kind, index, output, transposed, numbers, length);
-  CHECK_FIELDS(Step, "*i*i*siuis*s*s", reads, writes, forms, sorts, blocked, pieces, triangle, repair, alarm);
+  CHECK_FIELDS(Step, "*i*i*siuis*s*s", reads, writes, forms, sorts, blocked, pieces, triangle,
+               repair, alarm);
   CHECK_FIELDS(Triangle, "iii", row, column, when);
   CHECK_FIELDS(Kernel, "*u*s*i*siu*iiu*s", pattern, loops, scalars, buffers, lead, in_place,
                entries, when, may_decline, twins);

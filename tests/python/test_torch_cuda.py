@@ -276,7 +276,7 @@ def test_what_a_replay_would_get_wrong_is_refused_and_the_capture_goes_on():
             *states, [], [torch.tensor(1.0)], **adamw
         ),
         "index: indices0": lambda: ours.index(a, [mask]),
-        r"\w+: \w+": lambda: ours._fused_adamw_.tensor_lr(
+        "_fused_adamw_: lr": lambda: ours._fused_adamw_.tensor_lr(
             *states, [], [torch.tensor(1.0)], **adamw | {"lr": number}
         ),
     }

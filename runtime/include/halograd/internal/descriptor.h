@@ -333,7 +333,8 @@ struct OpDescriptor {
   Source vjp = Source::None;
   Source jvp = Source::None;
   std::vector<std::string> serves;  ///< ATen's overloads of other names, such as "max.dim".
-  /// A value with a tangent rule, as an op that another's higher derivatives call. No list shows it.
+  /// A value with a tangent rule, as an op that another's higher derivatives call. No list shows
+  /// it.
   bool is_rule_op = false;
 
   auto fields() {

@@ -1,7 +1,7 @@
 // The byte format of descriptors. Numbers are base-128 varints, and a list is its length and then
 // its entries. A struct is a tag, a length and a value for each field that is not at its default,
-// and then the tag 0. The tag is the field's place in fields(), from 1. A reader skips the tags that
-// it does not know, so a struct may gain fields at its end.
+// and then the tag 0. The tag is the field's place in fields(), from 1. A reader skips the tags
+// that it does not know, so a struct may gain fields at its end.
 #pragma once
 
 #include <array>
