@@ -73,14 +73,18 @@ HG_OP(arange) {
   op.require(abs(start) < kInfinity && abs(end) < kInfinity, "end", "and start must be finite");
   // A double holds only 53 bits of an integer.
   const auto is_whole = [](const Scalar& x) { return trunc(x) == x; };
-  const Scalar exact = !op.is_floating() && is_whole(start) && is_whole(end) && is_whole(step) &&
-                       abs(end - start) < 0x1.fffp62;
-  const Scalar distance = to_integer(end) - to_integer(start);
-  op.require(select(exact, select(step > 0, distance >= 0, distance <= 0),
-                    select(step > 0, start <= end, end <= start)),
-             "end", "{} cannot be reached from {} in steps of {}", {end, start, step});
+  const Scalar exact = !op.is_floating() && is_whole(start) && is_whole(end) && is_whole(step);
+  const auto reaches = [&](const Scalar& from, const Scalar& to) {
+    return select(step > 0, from <= to, to <= from);
+  };
+  const Scalar first = to_integer(start), last = to_integer(end), stride = to_integer(step);
+  op.require(select(exact, reaches(first, last), reaches(start, end)), "end",
+             "{} cannot be reached from {} in steps of {}", {end, start, step});
   const Scalar count = ceil((end - start) / step);
   op.supports(count < 0x1p62, "end", "gives too many elements, {}", {count});
-  const Axis n = op.axis("N", select(exact, -(-distance / to_integer(step)), to_integer(count)));
+  // The distance itself may be beyond int64.
+  const Scalar exact_count =
+      last / stride - first / stride + select(reaches(last % stride, first % stride), 0, 1);
+  const Axis n = op.axis("N", select(exact, exact_count, to_integer(count)));
   op.output("out", {n}, start + step * n.index());
 }
