@@ -58,7 +58,8 @@ class RuleScope {
  private:
   Value call_rule_op(const std::string& name, Value used) {
     TraceArguments arguments = arguments_;
-    if (call_.op.is_rule_op) arguments.pop_back();  // Where that one is used.
+    // A rule op's last argument, which may be left out, says where that one is used.
+    arguments.resize(call_.op.parameters.size() - (call_.op.is_rule_op ? 1 : 0));
     for (size_t index = 0; index < arguments.size(); ++index) {
       ArgumentOf<Value>& argument = arguments[index];
       if (call_.op.parameters[index].list && !argument.tensors.empty())
