@@ -45,7 +45,8 @@ class StepFinder {
  private:
   static bool is_reduce(const Node& node) { return node.kind == NodeKind::Reduce; }
 
-  /// Zeroes an operand of each masked contraction, so that its kernel can do without the mask.
+  /// Zeroes an operand of each masked contraction, so that its kernel can do without the
+  /// mask.
   NodeId with_masked_operands(NodeId root) {
     return graph_.substitute(root, [&](NodeId id) {
       if (masked_product(graph_, id) == kNone) return kNone;
@@ -55,7 +56,8 @@ class StepFinder {
     });
   }
 
-  /// An operand that holds a contraction itself is cut first, so that other values read it too.
+  /// An operand that holds a contraction itself is cut first, so that other values read it too. So
+  /// is a contraction under a mask, which both the operand and the repair need.
   void cut_shared_operands(const std::vector<int>& slots) {
     std::vector<NodeId> roots;
     roots.reserve(slots.size());
@@ -64,6 +66,11 @@ class StepFinder {
     for (const NodeId id : graph_.reachable(roots)) {
       const std::optional<Contraction> contraction = match_contraction(graph_, id);
       if (!contraction) continue;
+      if (masked_product(graph_, id) != kNone) {
+        for (const NodeId part : graph_.reachable({split_masked_sum(graph_, id).mask})) {
+          if (match_contraction(graph_, part)) operands.insert(part);
+        }
+      }
       for (const NodeId operand : {contraction->a, contraction->b}) {
         if (graph_[operand].kind == NodeKind::Map && graph_.any_of(operand, is_reduce)) {
           operands.insert(operand);
@@ -94,16 +101,12 @@ class StepFinder {
       a = cut(a);
     }
     if (graph_.any_of(b, needs_a_stage)) b = cut(b);
-    if (masked_product(graph_, contraction.sum) == kNone)
-      return graph_.sum(graph_.map(P::Mul, {a, b}), contraction.k);
-    const MaskedSum parts = split_masked_sum(graph_, contraction.sum);
-    NodeId mask = parts.mask;
-    if (graph_.any_of(mask, needs_a_stage)) {
-      // The zeros of the masked operand tell as much, and cost no further step.
-      const NodeId zeroed = parts.a == contraction.a ? a : b;
-      mask = graph_.map(P::Not, {graph_.map(P::Equal, {zeroed, graph_.constant(0)})});
+    NodeId terms = graph_.map(P::Mul, {a, b});
+    if (masked_product(graph_, contraction.sum) != kNone) {
+      const NodeId mask = split_masked_sum(graph_, contraction.sum).mask;
+      terms = masked(graph_, graph_.any_of(mask, needs_a_stage) ? cut(mask) : mask, terms);
     }
-    return graph_.sum(masked(graph_, mask, graph_.map(P::Mul, {a, b})), contraction.k);
+    return graph_.sum(terms, contraction.k);
   }
 
   /// The repair of a masked contraction looks for NaN in the result.

@@ -79,7 +79,7 @@ target_compile_options(halograd_core PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2> -ffun
 set_source_files_properties(
   api/text.cpp core/binding.cpp core/binding_placement.cpp core/bound_call.cpp core/cpu_limits.cpp
   core/pack_file.cpp core/registry.cpp core/symbolic.cpp tape/decompose.cpp tape/dimensions.cpp
-  tape/trace.cpp core/device_packs.cpp core/transfer.cpp ${device_sources}
+  tape/composite.cpp tape/trace.cpp core/device_packs.cpp core/transfer.cpp ${device_sources}
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 set_source_files_properties(api/c_api.cpp PROPERTIES COMPILE_DEFINITIONS HALOGRAD_VERSION="${PROJECT_VERSION}")
 # Packs may stand after it on the link line.

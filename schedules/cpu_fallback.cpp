@@ -2,8 +2,25 @@
 #include "schedules/stages.h"
 
 namespace halograd::internal {
+namespace {
+
+/// It seldom runs, so it is kept small: one element at a time, with nothing stored in between.
+void schedule_repair(Lowering& lowering) {
+  const NodeId sum = lowering.kernel().nodes_of_kind(NodeKind::Reduce).at(0);
+  const Node node = lowering.graph()[sum];
+  Func running = reduce_in_order(lowering, {NodeKind::Reduce, node.axes, node.over, {sum}},
+                                 Lowering::point(node.axes));
+  lowering.provide({sum}, running);
+  Func output = lowering.define_output(lowering.kernel().output_groups()[0]);
+  const std::vector<Var> loops = Lowering::vars(node.axes);
+  output.parallel(loops.back()).never_partition_all();
+  running.compute_at(output, loops.front()).update().never_partition_all();
+}
+
+}  // namespace
 
 void schedule_fallback(Lowering& lowering) {
+  if (lowering.kernel().repairs) return schedule_repair(lowering);
   for (const Stage& stage : find_stages(lowering.kernel())) {
     if (stage.kind != NodeKind::Reduce) {
       compute_up_front(lowering, stage);

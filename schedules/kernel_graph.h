@@ -49,7 +49,7 @@ struct KernelGraph {
   std::vector<ValueType> scalar_types;
   int pieces = kNone;   ///< Of the first form, for Step::pieces.
   bool narrow = false;  ///< A contraction with few columns, whose tile is one vector wide.
-  /// It gives a select between a new value and the result so far, if that is NaN. See
+  /// It gives select(c, a new value, the result so far), and reduces only where c holds. See
   /// Step::repair.
   bool repairs = false;
   bool only_f32 = false;  ///< The form only adds speed, which other types do not pay for.

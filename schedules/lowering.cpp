@@ -330,6 +330,8 @@ Expr Lowering::arithmetic(const Node& node, Point& point) {
     case P::LessEqual:
       return FloatPolicy::less_equal(x[0], x[1]);
     case P::Equal:
+      // Halide's bounds take any float to equal itself, and it then skips what NaN would need.
+      if (node.args[0] == node.args[1] && x[0].type().is_float()) return !Halide::is_nan(x[0]);
       return x[0] == x[1];
     case P::And:
       return x[0] && x[1];

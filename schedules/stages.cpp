@@ -228,9 +228,7 @@ Func reduce_in_order(Lowering& lowering, const Stage& stage, Point point,
   Func running("running");
   running(args) = accumulator.start(first);
   if (lowering.kernel().repairs) {
-    // where() simplifies at once, and takes any number to equal itself.
-    const NodeId so_far = lowering.graph()[lowering.kernel().values.back()].args[2];
-    terms.where(Halide::is_nan(lowering.value(so_far, first)));
+    terms.where(lowering.value(lowering.graph()[lowering.kernel().values.back()].args[0], first));
     terms.where(!Halide::is_nan(running(args)));
   }
   running(args) = accumulator.step(running(args), point);

@@ -14,7 +14,7 @@ from tools.project import BUILD
 
 
 def run(epochs: int | None, data: Path | None, device: str = "cpu") -> bool:
-    command = [str(BUILD / "bin" / "fashion_mnist"), "--device", device]
+    command = [str(BUILD / "bin" / _program_for(device)), "--device", device]
     if epochs is not None:
         command += ["--epochs", str(epochs)]
     if data is not None:
@@ -27,8 +27,13 @@ def run(epochs: int | None, data: Path | None, device: str = "cpu") -> bool:
     return succeeds(command)
 
 
+def _program_for(device: str) -> str:
+    """The small one takes only its own ops to build, but a device's pack is the whole library's."""
+    return "fashion_mnist_small" if device == "cpu" else "fashion_mnist"
+
+
 def _build_for(device: str) -> None:
-    build("fashion_mnist")
+    build(_program_for(device))
     kind = device.partition(":")[0]
     if kind in ("cuda", "opencl"):
         build(f"halograd_library_{kind}_pack")

@@ -214,6 +214,9 @@ Arrays Reference::jvp(const LoadedOp& op, const ArrayArguments& arguments, const
   const Variant& variant = *call.variant;
   if (uses_plain_halide(call)) return plain_jvp(call, arguments, tangents);
   Arrays results = blank_outputs(call);
+  for (Array& result : results) {
+    if (!is_floating(result.dtype)) result = {};
+  }
   if (op.jvp == Source::Composite) {
     const Trace trace = trace_forward(call);
     Arrays values(trace.values.size());

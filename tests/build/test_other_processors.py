@@ -26,7 +26,7 @@ class OtherProcessors(unittest.TestCase):
         self.assertIn("%zmm", run("objdump", "-d", program))
         self.assertIn("all right, with FMA", run("qemu-x86_64", "-cpu", "max", program))
         self.assertIn("all right, without FMA", run("qemu-x86_64", "-cpu", "qemu64", program))
-        for lacking in ("bmi1", "bmi2", "f16c", "movbe", "abm"):
+        for lacking in ("bmi1,-bmi2", "bmi2", "f16c", "movbe", "abm"):
             found = run("qemu-x86_64", "-cpu", f"max,-{lacking}", program)
             self.assertIn("all right, without FMA", found, lacking)
         self.assertIn("all right", run(program))
