@@ -19,9 +19,9 @@ class TangentGuard {
     if (const auto found = sources_.find(id); found != sources_.end()) return found->second;
     const Node node = graph_[id];
     std::set<int> slots;
-    if (node.kind == NodeKind::Load &&
-        definition_.variant.slots[node.index].role == Role::Tangent) {
-      slots.insert(node.index);
+    if (node.is<ir::Load>() &&
+        definition_.variant.slots[node.as<ir::Load>().slot].role == Role::Tangent) {
+      slots.insert(node.as<ir::Load>().slot);
     }
     for (const NodeId arg : node.args) slots.insert(sources(arg).begin(), sources(arg).end());
     return sources_[id] = slots;
@@ -47,7 +47,7 @@ class TangentGuard {
     if (const auto found = done_.find(id); found != done_.end()) return found->second;
     std::vector<NodeId> args = graph_[id].args;
     for (NodeId& arg : args) {
-      const bool stays_zero = sources(arg).empty() || graph_[arg].kind == NodeKind::Load;
+      const bool stays_zero = sources(arg).empty() || graph_[arg].is<ir::Load>();
       if (!stays_zero) arg = sources(arg) == sources(id) ? visit(arg) : only_if_passed(arg);
     }
     return done_[id] = graph_.with_args(id, args);

@@ -5,13 +5,10 @@
 #include <set>
 #include <vector>
 
-#include "ops/dsl/definition.h"
+#include "ops/dsl/record.h"
 
 namespace halograd::internal {
 
-using Replacements = std::map<NodeId, NodeId>;
-
-NodeId replace_known(Graph& graph, NodeId root, const Replacements& known);
 NodeId without_identities(Graph& graph, NodeId root);
 
 /// Thrown for a primitive that has no derivative.
@@ -22,15 +19,6 @@ struct MissingRule : DefinitionError {
 /// The tangent of each of `values`, given the tangents of some loads. Others count as constant.
 std::vector<NodeId> linearize(Definition& definition, const std::vector<NodeId>& values,
                               const std::map<NodeId, NodeId>& tangents);
-
-/// The operands of a math function, its result, and the operands' tangents. For a function of one
-/// operand, `b` is `a` again.
-struct MathCall {
-  dsl::Tensor a, b, y, da, db;
-};
-
-/// The tangent of entry `function` of math_functions.h.
-dsl::Tensor math_tangent(int function, const MathCall& call);
 
 /// A linear expression and the gradient that arrives for it, over the axes `axes`.
 struct Seed {
@@ -69,11 +57,11 @@ std::string rule_op_name(const Definition& definition, NodeId value);
 /// The op that gives `value` from the arguments of `definition`, which has no derivatives yet.
 Definition rule_op(Definition definition, NodeId value);
 
-/// For a tangent of plain Halide.
-bool halide_can_differentiate(const Definition& definition, const Node& tangent);
+/// Says whether Halide can compute a tangent of plain Halide.
+using PlainProbe = bool (*)(const Definition& definition, const Node& tangent);
 
 void expand_pullbacks(Definition& definition);
 /// Adds the Gradient and OutputTangent slots with their values. No pullback may be left.
-void differentiate(Definition& definition);
+void differentiate(Definition& definition, PlainProbe probe);
 
 }  // namespace halograd::internal

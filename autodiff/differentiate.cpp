@@ -18,18 +18,19 @@ Replacements reusable_outputs(Definition& definition) {
   for (const int output : definition.variant.slots_of(Role::Output)) {
     const Slot slot = definition.variant.slots[output];
     const Node node = definition.graph[without_identities(definition.graph, slot.value)];
-    const bool computed = !node.uniform && node.kind != NodeKind::Load;
+    const bool computed = !node.uniform && !node.is<ir::Load>();
     // A constant output that hides a dependence on an input would cut off the second derivative.
     const bool hides_derivative =
         !slot.differentiable && node.type == ValueType::Real &&
         definition.graph.any_of(slot.value, [&](const Node& part) {
-          return part.kind == NodeKind::Load && definition.variant.slots[part.index].differentiable;
+          return part.is<ir::Load>() &&
+                 definition.variant.slots[part.as<ir::Load>().slot].differentiable;
         });
     // An extreme is found again by comparison, which its copy in 16 bits would fail.
-    const bool compared = node.kind == NodeKind::Reduce &&
-                          (node.primitive == Primitive::Max || node.primitive == Primitive::Min) &&
-                          node.type == ValueType::Real &&
-                          definition.graph[node.args[0]].kind != NodeKind::Load;
+    const bool compared =
+        node.is<ir::Reduce>() &&
+        (node.primitive() == Primitive::Max || node.primitive() == Primitive::Min) &&
+        node.type == ValueType::Real && !definition.graph[node.args[0]].is<ir::Load>();
     if (computed && !hides_derivative && !compared && slot.present == kNone &&
         node.axes == slot.axes()) {
       outputs[slot.value] = definition.load(output);
@@ -59,8 +60,9 @@ bool can_use_composite_derivatives(const Definition& definition) {
 
 class Differentiator {
  public:
-  explicit Differentiator(Definition& definition)
+  Differentiator(Definition& definition, PlainProbe probe)
       : definition_(definition),
+        can_differentiate_plain_(probe),
         variant_(definition.variant),
         graph_(definition.graph),
         inputs_(differentiable(variant_, Role::Input)),
@@ -122,8 +124,8 @@ class Differentiator {
     try {
       return std::ranges::all_of(graph_.reachable(tangents_along({input})), [&](NodeId id) {
         const Node node = graph_[id];
-        return node.kind != NodeKind::Plain || node.element == 0 ||
-               halide_can_differentiate(definition_, node);
+        return !node.is<ir::Plain>() || node.as<ir::Plain>().gives == ir::Plain::Gives::Result ||
+               can_differentiate_plain_(definition_, node);
       });
     } catch (const MissingRule&) {
       return false;
@@ -176,10 +178,8 @@ class Differentiator {
     const std::vector<NodeId> gradients = transpose(definition_, seeds, variables);
     for (size_t i = 0; i < derived.size(); ++i) {
       const bool by_halide =
-          graph_.any_of(set_gradient(derived[i], gradients[i], true), [](const Node& node) {
-            return (node.kind == NodeKind::Adjoint && !is_scatter(node)) ||
-                   node.kind == NodeKind::Plain;
-          });
+          graph_.any_of(set_gradient(derived[i], gradients[i], true),
+                        [](const Node& node) { return node.is<ir::Adjoint, ir::Plain>(); });
       if (by_halide) source = std::max(source, Source::Halide);
     }
   }
@@ -195,6 +195,7 @@ class Differentiator {
   }
 
   Definition& definition_;
+  PlainProbe can_differentiate_plain_;
   Variant& variant_;
   Graph& graph_;
   const std::vector<int> inputs_, outputs_;
@@ -204,22 +205,15 @@ class Differentiator {
 
 }  // namespace
 
-NodeId replace_known(Graph& graph, NodeId root, const Replacements& known) {
-  return graph.substitute(root, [&](NodeId id) {
-    const auto found = known.find(id);
-    return found == known.end() ? kNone : found->second;
-  });
-}
-
 NodeId without_identities(Graph& graph, NodeId root) {
   return graph.substitute(root, [&](NodeId id) {
     const Node node = graph[id];
-    return node.kind == NodeKind::Identity ? without_identities(graph, node.args[0]) : kNone;
+    return node.is<ir::Identity>() ? without_identities(graph, node.args[0]) : kNone;
   });
 }
 
-void differentiate(Definition& definition) {
-  Differentiator(definition).run();
+void differentiate(Definition& definition, PlainProbe probe) {
+  Differentiator(definition, probe).run();
   for (Slot& slot : definition.variant.slots) {
     if (slot.value != kNone) slot.value = without_identities(definition.graph, slot.value);
   }

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "autodiff/autodiff.h"
-#include "ops/dsl/masks.h"
+#include "ops/ir/masks.h"
 
 namespace halograd::internal {
 namespace {
@@ -45,7 +45,7 @@ class ArmGuard {
         if (const auto guard = guards_.find({id, place}); guard != guards_.end())
           args[place] = masked(graph_, guard->second, args[place]);
       }
-      if (graph_[id].kind == NodeKind::RuleOp && used(id) != kEverywhere) args = {used(id)};
+      if (graph_[id].is<ir::RuleOp>() && used(id) != kEverywhere) args = {used(id)};
       rebuilt[id] = graph_.with_args(id, args);
     }
     std::vector<NodeId> results;
@@ -59,15 +59,14 @@ class ArmGuard {
 
   /// Whether the node's transpose can turn the cotangent 0 into NaN.
   [[nodiscard]] bool spoils_zeros(const Node& node) const {
-    if (node.kind != NodeKind::Map)
-      return node.kind == NodeKind::Reduce && node.primitive != P::Add;
+    if (!node.is<ir::Map>()) return node.is<ir::Reduce>() && node.primitive() != P::Add;
     const auto is_ordinary = [&](NodeId id) {
-      return graph_[id].kind == NodeKind::Constant && std::isnormal(graph_[id].number);
+      return graph_[id].is<ir::Constant>() && std::isnormal(graph_[id].as<ir::Constant>().number);
     };
-    if (node.primitive == P::Mul) return std::ranges::none_of(node.args, is_ordinary);
-    if (node.primitive == P::Div) return !is_ordinary(node.args[1]);
-    return node.primitive != P::Add && node.primitive != P::Sub && node.primitive != P::Neg &&
-           node.primitive != P::Select;
+    if (node.primitive() == P::Mul) return std::ranges::none_of(node.args, is_ordinary);
+    if (node.primitive() == P::Div) return !is_ordinary(node.args[1]);
+    return node.primitive() != P::Add && node.primitive() != P::Sub && node.primitive() != P::Neg &&
+           node.primitive() != P::Select;
   }
 
   void place_guards(NodeId id) {
@@ -77,7 +76,7 @@ class ArmGuard {
       const NodeId arg = node.args[place];
       if (!users_.contains(arg)) continue;
       const NodeId condition = used({id, place});
-      const bool stays_inside = graph_[arg].kind == NodeKind::Map &&
+      const bool stays_inside = graph_[arg].is<ir::Map>() &&
                                 is_subset(graph_[condition].axes, graph_[arg].axes) &&
                                 used(arg) == condition;
       if (stays_inside) {
@@ -94,8 +93,7 @@ class ArmGuard {
   [[nodiscard]] bool is_contracted(NodeId id) const {
     return is_outer_product(graph_, id) && !users_.at(id).empty() &&
            std::ranges::all_of(users_.at(id), [&](const Edge& edge) {
-             return graph_[edge.first].kind == NodeKind::Reduce &&
-                    graph_[edge.first].primitive == P::Add;
+             return graph_[edge.first].is<ir::Reduce>() && graph_[edge.first].primitive() == P::Add;
            });
   }
 
@@ -122,18 +120,19 @@ class ArmGuard {
   NodeId used(const Edge& edge) {
     const auto [id, place] = edge;
     const Node node = graph_[id];
-    if (node.kind == NodeKind::Plain) return kEverywhere;
+    if (node.is<ir::Plain>()) return kEverywhere;
     const NodeId outer = used(id);
     if (is_map(node, P::Select))
       return both(outer, place == 1 ? node.args[0] : graph_.map(P::Not, {node.args[0]}));
-    if (node.kind == NodeKind::Gather && place != 0)
+    if (node.is<ir::Gather>() && place != 0)
       return both(outer, graph_.map(P::Not, {all_inside(graph_, indices_of(node))}));
     if (outer == kEverywhere) return outer;
-    if (node.kind == NodeKind::Gather) return read_by(node, outer);
-    if (node.kind == NodeKind::Reduce || (graph_[outer].axes & node.over) == 0) return outer;
-    if (node.kind == NodeKind::Adjoint)
+    if (node.is<ir::Gather>()) return read_by(node, outer);
+    if (node.is<ir::Reduce>() || (graph_[outer].axes & node.over) == 0) return outer;
+    if (node.is<ir::Scatter, ir::Adjoint>())
       return graph_.gather(outer, indices_of(node), graph_.constant(0, ValueType::Boolean));
-    return is_positive(graph_.scan(counted(outer), members(node.over)[0], node.element == 0));
+    return is_positive(
+        graph_.scan(counted(outer), members(node.over)[0], !node.as<ir::Scan>().reversed));
   }
 
   /// The elements of its source that a gather reads where `condition` holds.
@@ -150,7 +149,8 @@ class ArmGuard {
     // Windows overlap, so nearly all is read, and the scatter would cost more than the gradient.
     if (slides || is_subset(graph_[condition].axes, passed) || (positions & gather.over) != 0)
       return anywhere(graph_, condition, passed);
-    return is_positive(graph_.adjoint(counted(condition), indices, positions & ~passed, P::Add));
+    return is_positive(
+        graph_.scatter(ir::Scatter{P::Add}, counted(condition), indices, positions & ~passed));
   }
 
   NodeId counted(NodeId condition) { return graph_.cast(condition, ValueType::Real); }
@@ -196,7 +196,7 @@ NodeId guard_arms(Graph& graph, NodeId root) {
   const std::vector<NodeId> roots{graph.substitute(root, as_contraction)};
   std::set<NodeId> varying = depending_on(graph, roots, [&](NodeId id) {
     return graph[id].type == ValueType::Real &&
-           (graph[id].kind == NodeKind::Load || graph[id].kind == NodeKind::RuleOp);
+           (graph[id].is<ir::Load>() || graph[id].is<ir::RuleOp>());
   });
   std::erase_if(varying, [&](NodeId id) {
     return graph[id].type != ValueType::Real || is_map(graph[id], P::Cast);

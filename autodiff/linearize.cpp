@@ -2,7 +2,7 @@
 #include <set>
 
 #include "autodiff/autodiff.h"
-#include "ops/dsl/masks.h"
+#include "ops/ir/masks.h"
 
 namespace halograd::internal {
 namespace {
@@ -31,29 +31,30 @@ class Linearizer {
     if (node.type != ValueType::Real || node.uniform) return graph_.zero();
     if (const auto rule = rules_.find(id); rule != rules_.end()) {
       return graph_.substitute(rule->second, [&](NodeId part) {
-        return graph_[part].kind == NodeKind::Tangent ? tangent(graph_[part].args[0]) : kNone;
+        return graph_[part].is<ir::Tangent>() ? tangent(graph_[part].args[0]) : kNone;
       });
     }
-    switch (node.kind) {
-      case NodeKind::Load:
+    switch (node.kind()) {
+      case kKind<ir::Load>:
         return graph_.zero();
-      case NodeKind::Identity:
+      case kKind<ir::Identity>:
         return tangent(node.args[0]);
-      case NodeKind::Map:
+      case kKind<ir::Map>:
         return map_rule(id, node);
-      case NodeKind::Reduce:
+      case kKind<ir::Reduce>:
         return reduce_rule(id, node);
-      case NodeKind::Gather: {
+      case kKind<ir::Gather>: {
         const NodeId fill = gather_fill(node);
         return graph_.gather(tangent(node.args[0]), indices_of(node),
                              fill == kNone ? kNone : tangent(fill));
       }
-      case NodeKind::Plain:
-        if (node.element != 0)
+      case kKind<ir::Plain>:
+        if (node.as<ir::Plain>().gives != ir::Plain::Gives::Result)
           throw DefinitionError("plain() has no second derivative, so pullback() cannot take it");
         return plain_rule(node);
-      case NodeKind::Scan:
-      case NodeKind::Adjoint: {
+      case kKind<ir::Scan>:
+      case kKind<ir::Scatter>:
+      case kKind<ir::Adjoint>: {
         std::vector<NodeId> args = node.args;
         args[0] = tangent(args[0]);
         return graph_.with_args(id, args);
@@ -66,10 +67,10 @@ class Linearizer {
   NodeId map_rule(NodeId y, const Node& node) {
     const NodeId a = node.args[0];
     const NodeId b = node.args.size() > 1 ? node.args[1] : kNone;
-    switch (node.primitive) {
+    switch (node.primitive()) {
       case P::Add:
       case P::Sub:
-        return op(node.primitive, tangent(a), tangent(b));
+        return op(node.primitive(), tangent(a), tangent(b));
       case P::Neg:
         return op(P::Neg, tangent(a));
       case P::Mul:
@@ -80,15 +81,6 @@ class Linearizer {
         return tie_rule(a, b, op(P::Less, b, a), op(P::Less, a, b));
       case P::Max:
         return tie_rule(a, b, op(P::Less, a, b), op(P::Less, b, a));
-      case P::Exp:
-        return op(P::Mul, tangent(a), y);
-      case P::Log:
-        return op(P::Div, tangent(a), a);
-      case P::Sqrt:
-        return op(P::Div, tangent(a), op(P::Mul, graph_.constant(2), y));
-      case P::Rsqrt:
-        return op(P::Mul, tangent(a),
-                  op(P::Mul, op(P::Mul, graph_.constant(-0.5), y), op(P::Mul, y, y)));
       case P::Select:
         return op(P::Select, a, tangent(b), tangent(node.args[2]));
       case P::Function:
@@ -100,14 +92,23 @@ class Linearizer {
     }
   }
 
-  NodeId function_rule(NodeId y, const Node& node) {
-    const NodeId da = tangent(node.args.front());
-    const NodeId db = tangent(node.args.back());
-    if (graph_.is_zero(da) && graph_.is_zero(db)) return da;
-    const auto of = Tensor::from_node;
-    return math_tangent(node.element,
-                        {of(node.args.front()), of(node.args.back()), of(y), of(da), of(db)})
-        .node();
+  NodeId function_rule(NodeId id, const Node& node) {
+    const Tensor da = Tensor::from_node(tangent(node.args.front()));
+    const Tensor db = Tensor::from_node(tangent(node.args.back()));
+    if (graph_.is_zero(da.node()) && graph_.is_zero(db.node())) return da.node();
+    const Tensor a = Tensor::from_node(node.args.front());
+    const Tensor b = Tensor::from_node(node.args.back());
+    const Tensor y = Tensor::from_node(id);
+    const auto no_tangent = [&] { return Tensor::from_node(graph_.zero()); };
+    switch (node.as<ir::Map>().function) {
+#define HG_UNARY(name, value, rule, ...) \
+  case Math::name:                       \
+    return (rule).node();
+#define HG_BINARY HG_UNARY
+#include <numbers>
+#include "halograd/math_primitives.def"
+    }
+    throw missing_rule(id);
   }
 
   /// Each term's tangent times the product of the other terms, with no division by a zero. Up to
@@ -140,9 +141,9 @@ class Linearizer {
     const NodeId x = node.args.back();
     const NodeId dx = tangent(x);
     if (graph_.is_zero(dx)) return dx;
-    if (node.primitive == P::Add) return sum_rule(y, node, dx);
-    if (node.primitive == P::Mul) return product_rule(x, dx, node.over);
-    if (node.primitive == P::AtMax) throw missing_rule(y);
+    if (node.primitive() == P::Add) return sum_rule(y, node, dx);
+    if (node.primitive() == P::Mul) return product_rule(x, dx, node.over);
+    if (node.primitive() == P::AtMax) throw missing_rule(y);
     const NodeId wins = graph_.cast(op(P::Equal, x, y), ValueType::Real);
     // The extreme of no terms is a constant, and must not give 0 / 0.
     const Tensor is_empty = to_real(Tensor::from_node(graph_.extent(node.over)) == 0);
@@ -169,7 +170,8 @@ class Linearizer {
     NodeId total = graph_.zero();
     for (size_t operand = 0; operand < node.args.size(); ++operand) {
       Node along = node;
-      along.element = -1 - static_cast<int>(operand);
+      along.operation = ir::Plain{node.as<ir::Plain>().algorithm, ir::Plain::Gives::Tangent,
+                                  static_cast<int>(operand)};
       along.args.push_back(tangent(node.args[operand]));
       if (!graph_.is_zero(along.args.back())) total = op(P::Add, total, graph_.intern(along));
     }
@@ -178,7 +180,7 @@ class Linearizer {
 
   [[nodiscard]] MissingRule missing_rule(NodeId id) const {
     const auto place = definition_.locations.find(id);
-    return MissingRule(std::string(primitive_name(graph_[id].primitive)) +
+    return MissingRule(std::string(primitive_name(graph_[id].primitive())) +
                            "() has no derivative rule; give its result one with with_tangent()",
                        place == definition_.locations.end() ? "" : place->second);
   }

@@ -6,8 +6,8 @@ namespace {
 
 bool reads_unknown(const Definition& definition, NodeId value) {
   return definition.graph.any_of(value, [&](const Node& node) {
-    return node.kind == NodeKind::Load &&
-           definition.variant.slots[node.index].role == Role::Temporary;
+    return node.is<ir::Load>() &&
+           definition.variant.slots[node.as<ir::Load>().slot].role == Role::Temporary;
   });
 }
 
@@ -35,7 +35,7 @@ NodeId expand_pullback(Definition& definition, const Node& pullback) {
   const NodeId y = pullback.args[0];
   const NodeId cotangent = pullback.args[1];
   const NodeId x = pullback.args[2];
-  const NodeId dx = graph.intern({.kind = NodeKind::Tangent, .axes = pullback.axes, .args = {x}});
+  const NodeId dx = graph.intern({.operation = ir::Tangent{}, .axes = pullback.axes, .args = {x}});
   const NodeId dy = linearize(definition, {y}, {{x, dx}})[0];
   const NodeId gradient =
       transpose(definition, {{dy, cotangent, graph[y].axes | graph[cotangent].axes}}, {dx})[0];
@@ -49,7 +49,7 @@ void expand_pullbacks(Definition& definition) {
   Replacements expanded;
   const auto expand = [&](NodeId root) {
     return graph.substitute(root, [&](NodeId id) {
-      if (graph[id].kind != NodeKind::Pullback) return kNone;
+      if (!graph[id].is<ir::Pullback>()) return kNone;
       if (!expanded.contains(id)) expanded[id] = expand_pullback(definition, graph[id]);
       return expanded[id];
     });

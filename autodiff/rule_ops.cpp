@@ -27,7 +27,7 @@ std::set<int> slots_behind(const Definition& definition, NodeId value) {
     pending.pop_back();
     if (!seen.insert(id).second) continue;
     const Node node = definition.graph[id];
-    if (node.kind == NodeKind::Load) slots.insert(node.index);
+    if (node.is<ir::Load>()) slots.insert(node.as<ir::Load>().slot);
     pending.insert(pending.end(), node.args.begin(), node.args.end());
     if (definition.tangent_rules.contains(id)) pending.push_back(definition.tangent_rules.at(id));
   }
@@ -46,10 +46,8 @@ NodeId call_of_rule_op(Definition& definition, NodeId value) {
   const AxisSet axes = definition.graph[value].axes;
   const int shape = definition.add_slot(
       {.name = "ruled", .role = Role::Temporary, .shape = shape_with(variant, axes)});
-  return definition.graph.intern({.kind = NodeKind::RuleOp,
-                                  .axes = axes,
-                                  .index = shape,
-                                  .element = static_cast<int>(variant.calls.size()) - 1});
+  return definition.graph.intern(
+      {.operation = ir::RuleOp{static_cast<int>(variant.calls.size()) - 1, shape}, .axes = axes});
 }
 
 }  // namespace
@@ -85,6 +83,7 @@ Definition rule_op(Definition definition, NodeId value) {
   for (Parameter& parameter : op.parameters) parameter.list = false;
   variant.selection.clear();
   variant.index_checks.clear();
+  variant.aten_requirements.clear();
   variant.calls.clear();
   variant.rules.clear();
   definition.explicit_gradients.clear();

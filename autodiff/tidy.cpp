@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "autodiff/autodiff.h"
-#include "ops/dsl/masks.h"
+#include "ops/ir/masks.h"
 
 namespace halograd::internal {
 namespace {
@@ -31,8 +31,7 @@ class Tidier {
       std::ranges::replace(arms, product,
                            graph_.map(P::Mul, {visit(factors[0]), visit(factors[1])}));
       result = graph_.sum(graph_.with_args(node.args[0], arms), node.over);
-    } else if (!node.uniform && node.type != ValueType::Boolean &&
-               node.kind != NodeKind::Identity) {
+    } else if (!node.uniform && node.type != ValueType::Boolean && !node.is<ir::Identity>()) {
       // A comparison must see the very bits of the forward pass, or a maximum would match no term.
       std::vector<NodeId> args = node.args;
       for (NodeId& arg : args) arg = visit(arg);
@@ -45,7 +44,7 @@ class Tidier {
 
  private:
   NodeId simplify(NodeId id, const Node& node) {
-    if (node.kind == NodeKind::Reduce && node.primitive == P::Add) {
+    if (node.is<ir::Reduce>() && node.primitive() == P::Add) {
       return factored_sum(node.args[0], node.over);
     }
     if (!is_map(node, P::Mul) && !is_map(node, P::Div)) return id;
@@ -56,8 +55,7 @@ class Tidier {
 
   void flatten(NodeId id, Product& product) {
     const Node node = graph_[id];
-    const Primitive primitive =
-        node.uniform || node.kind != NodeKind::Map ? P::None : node.primitive;
+    const Primitive primitive = node.uniform || !node.is<ir::Map>() ? P::None : node.primitive();
     if (primitive == P::Mul) {
       flatten(node.args[0], product);
       flatten(node.args[1], product);
@@ -77,8 +75,7 @@ class Tidier {
     const Node pick = graph_[value];
     if (!is_map(pick, P::Select) || !graph_.is_zero(pick.args[2])) return kNone;
     const Node equal = graph_[pick.args[0]];
-    if (!is_map(equal, P::Equal) || graph_[equal.args[0]].kind != NodeKind::Coordinate)
-      return kNone;
+    if (!is_map(equal, P::Equal) || !graph_[equal.args[0]].is<ir::Coordinate>()) return kNone;
     const AxisSet axis = graph_[equal.args[0]].axes;
     const NodeId index = equal.args[1];
     if (!is_subset(axis, over) || ((graph_[index].axes | graph_[pick.args[1]].axes) & axis) != 0)

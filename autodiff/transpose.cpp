@@ -3,7 +3,7 @@
 #include <set>
 
 #include "autodiff/autodiff.h"
-#include "ops/dsl/masks.h"
+#include "ops/ir/masks.h"
 
 namespace halograd::internal {
 namespace {
@@ -47,23 +47,25 @@ class Transposer {
   }
 
   void visit(const Node& node, NodeId g) {
-    if (node.kind == NodeKind::Map) {
+    if (node.is<ir::Map>()) {
       visit_map(node, g);
-    } else if (node.kind == NodeKind::Reduce) {
-      if (node.primitive != P::Add) throw not_linear();
+    } else if (node.is<ir::Reduce>()) {
+      if (node.primitive() != P::Add) throw not_linear();
       send(node.args[0], g, 0);
-    } else if (node.kind == NodeKind::Gather) {
+    } else if (node.is<ir::Gather>()) {
       visit_gather(node, g);
-    } else if (node.kind == NodeKind::Plain) {
-      if (node.element >= 0) throw not_linear();
+    } else if (node.is<ir::Plain>()) {
+      const ir::Plain plain = node.as<ir::Plain>();
+      if (plain.gives != ir::Plain::Gives::Tangent) throw not_linear();
       Node gradient = node;
-      gradient.element = -node.element;
+      gradient.operation = ir::Plain{plain.algorithm, ir::Plain::Gives::Gradient, plain.operand};
       gradient.axes = graph_[node.args.back()].axes;
       gradient.args.back() = g;
       send(node.args.back(), graph_.intern(gradient), 0);
-    } else if (node.kind == NodeKind::Scan) {
-      send(node.args[0], graph_.scan(g, members(node.over)[0], node.element == 0), node.axes);
-    } else if (node.kind == NodeKind::Adjoint) {
+    } else if (node.is<ir::Scan>()) {
+      send(node.args[0], graph_.scan(g, members(node.over)[0], !node.as<ir::Scan>().reversed),
+           node.axes);
+    } else if (node.is<ir::Scatter, ir::Adjoint>()) {
       const NodeId gathered = graph_.gather(g, indices_of(node), graph_.zero());
       send(node.args[0], gathered, summed_axes(graph_, node) | (node.axes & ~node.over));
     }
@@ -72,11 +74,11 @@ class Transposer {
   void visit_map(const Node& node, NodeId g) {
     const NodeId a = node.args[0];
     const NodeId b = node.args.back();
-    switch (node.primitive) {
+    switch (node.primitive()) {
       case P::Add:
       case P::Sub:
         send(a, g, node.axes);
-        return send(b, node.primitive == P::Add ? g : op(P::Neg, g), node.axes);
+        return send(b, node.primitive() == P::Add ? g : op(P::Neg, g), node.axes);
       case P::Neg:
         return send(a, op(P::Neg, g), node.axes);
       case P::Mul:
@@ -99,8 +101,8 @@ class Transposer {
   NodeId in_arm(NodeId g, NodeId condition, size_t arm) {
     return graph_.substitute(g, [&](NodeId id) {
       const Node node = graph_[id];
-      if (node.kind != NodeKind::Map || !from_cotangents_.contains(id)) return id;
-      const bool repeats = node.primitive == P::Select && node.args[0] == condition;
+      if (!node.is<ir::Map>() || !from_cotangents_.contains(id)) return id;
+      const bool repeats = node.primitive() == P::Select && node.args[0] == condition;
       return repeats ? in_arm(node.args[arm], condition, arm) : kNone;
     });
   }
@@ -145,7 +147,8 @@ class Transposer {
     } else if (apart && all_windows && !overlapping && fill != kNone) {
       send(source, covering_windows(indices, g), axes);
     } else {
-      send(source, graph_.adjoint(g, indices, summed, apart && affine ? P::None : P::Add), axes);
+      const auto kind = apart && affine ? ir::Operation(ir::Adjoint{}) : ir::Scatter{P::Add};
+      send(source, graph_.scatter(kind, g, indices, summed), axes);
     }
   }
 
@@ -157,7 +160,7 @@ class Transposer {
   }
 
   static bool is_not_affine(const Node& node) {
-    if (node.uniform || node.kind == NodeKind::Coordinate) return false;
+    if (node.uniform || node.is<ir::Coordinate>()) return false;
     return !is_map(node, P::Add) && !is_map(node, P::Sub) && !is_map(node, P::Mul) &&
            !is_map(node, P::Neg);
   }
@@ -178,7 +181,7 @@ class Transposer {
       for (const auto& [axis, index] : indices) {
         if (index == id) return graph_.coordinate(axis);
       }
-      return graph_[id].kind == NodeKind::Map ? kNone : id;
+      return graph_[id].is<ir::Map>() ? kNone : id;
     });
     std::map<int, NodeId> inverse;
     AxisSet covers = 0;

@@ -24,7 +24,8 @@ install(TARGETS ${exported} EXPORT halogradTargets
 install(EXPORT halogradTargets NAMESPACE halograd:: DESTINATION ${package_dir})
 install(DIRECTORY runtime/include/ ${PROJECT_BINARY_DIR}/ops/halograd_library.pack/include/ DESTINATION include)
 install(DIRECTORY ops/library/ DESTINATION ${library_dir})
-install(DIRECTORY schedules/tuning/ DESTINATION ${tuning_dir})
+install(DIRECTORY schedules/tuning/ DESTINATION ${tuning_dir} FILES_MATCHING PATTERN *.txt)
+install(FILES NOTICES.md DESTINATION share/doc/halograd)
 
 configure_package_config_file(cmake/halogradConfig.cmake.in halogradConfig.cmake
   INSTALL_DESTINATION ${package_dir} PATH_VARS library_dir tuning_dir)

@@ -4,34 +4,38 @@
 
 #include "generators/emit.h"
 #include "generators/kernel_builder.h"
-#include "runtime/tuner/op_kernels.h"
+#include "generators/plan_op.h"
+#include "ops/ir/op_kernels.h"
 
 namespace halograd::internal {
 namespace {
 
 std::vector<KernelJob> requested_jobs(const Options& options) {
-  std::vector<PlannedOp> planned = plan_ops(options);
+  const std::vector<OpSource> definitions = options.definitions();
+  std::vector<PlannedOp> planned;
+  if (!definitions.empty())
+    planned = plan_op(definitions[0], options.target.arithmetics, options.target.is_for_device());
   if (planned.empty() ||
-      std::to_string(definition_checksum(planned[0].descriptor)) != options["--checksum"]) {
-    throw std::runtime_error("the op " + options["--ops"] +
+      std::to_string(definition_checksum(planned[0].descriptor)) != options.checksum) {
+    throw std::runtime_error("the op " + options.ops.at(0) +
                              " differs from that of its generator; build it again");
   }
   PlannedOp& op = planned[0];
   const std::vector<OpKernel> kernels = kernels_of(op.descriptor);
-  const auto shapes = static_cast<ShapeClass>(
-      std::ranges::find(kShapeClassNames, options["--shapes"]) - kShapeClassNames.begin());
+  const auto shapes = static_cast<ShapeClass>(std::ranges::find(kShapeClassNames, options.shapes) -
+                                              kShapeClassNames.begin());
   std::vector<KernelJob> jobs;
-  for (const std::string& number : options.each("--kernel")) {
-    jobs.push_back(op.jobs.at(std::ranges::max(kernels.at(std::stoul(number)).kernel->entries)));
+  for (const size_t number : options.kernels) {
+    jobs.push_back(op.jobs.at(std::ranges::max(kernels.at(number).kernel->entries)));
     jobs.back().shapes = shapes;
   }
   return jobs;
 }
 
 int requested_isa(const Options& options, const KernelBuilder& builder) {
-  const auto beyond = builder.machines().upper_bound(std::stoi(options["--isa"]));
+  const auto beyond = builder.machines().upper_bound(options.widest_isa);
   if (beyond == builder.machines().begin()) {
-    throw std::runtime_error("this processor cannot run kernels for " + options["--target"]);
+    throw std::runtime_error("this processor cannot run kernels for " + options.target.processors);
   }
   return std::prev(beyond)->first;
 }
@@ -54,7 +58,7 @@ Knobs with_autoscheduler_named(Knobs knobs, const KernelJob& job) {
 }  // namespace
 
 void print_knobs(const Options& options, std::ostream& out) {
-  const KernelBuilder builder(options);
+  const KernelBuilder builder(options.target);
   const int isa = requested_isa(options, builder);
   const KernelJob job = requested_jobs(options).at(0);
   const Knobs present = with_autoscheduler_named(builder.knobs(job, isa), job);
@@ -75,16 +79,16 @@ void print_knobs(const Options& options, std::ostream& out) {
 }
 
 void build_candidate(const Options& options) {
-  const KernelBuilder builder(options);
+  const KernelBuilder builder(options.target);
   const int isa = requested_isa(options, builder);
   const std::vector<KernelJob> jobs = requested_jobs(options);
-  const std::string& stem = options["--output"];
-  KernelCache cache(stem + ".cache", options["--name"]);
+  const std::string& stem = options.output;
+  KernelCache cache(options.target.folder, options.target.name);
   std::vector<std::string> symbols;
   symbols.reserve(jobs.size());
   for (const KernelJob& job : jobs) symbols.push_back(builder.add(cache, job, isa));
   cache.build();
-  write_if_changed(stem + ".cpp", emit_exported_table(options["--name"], symbols));
+  write_if_changed(stem + ".cpp", emit_exported_table(options.target.name, symbols));
   write_if_changed(stem + ".objects", emit_object_list(cache.objects()));
 }
 

@@ -1,6 +1,4 @@
-// What the tuner asks of a generator. The options --ops and --dtypes name one op and arithmetic,
-// --checksum the op's definition, each --kernel one of its kernels by number, --shapes their class,
-// and --isa the widest instruction set that the tuner can run.
+// What the tuner asks of a generator, for some kernels of one op in one arithmetic.
 #pragma once
 
 #include <ostream>

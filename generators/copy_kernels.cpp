@@ -7,11 +7,12 @@
 #include "generators/kernel_store.h"
 #include "generators/kernel_target.h"
 #include "halograd/dtype.h"
-#include "halograd/internal/descriptor.h"
-#include "schedules/gpu_copy.h"
-#include "schedules/prefetch.h"
+#include "ops/ir/descriptor.h"
+#include "schedules/cpu/transposed_square.h"
+#include "schedules/gpu/copy.h"
+#include "schedules/passes/passes.h"
+#include "schedules/passes/prefetch.h"
 #include "schedules/schedule.h"
-#include "schedules/turned_square.h"
 
 namespace halograd::internal {
 namespace {

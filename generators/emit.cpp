@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "halograd/internal/pack.h"
-#include "halograd/internal/serialize.h"
+#include "ops/ir/serialize.h"
 
 namespace halograd::internal {
 namespace {

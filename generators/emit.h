@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "halograd/internal/descriptor.h"
+#include "ops/ir/descriptor.h"
 
 namespace halograd::internal {
 

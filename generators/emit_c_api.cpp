@@ -73,9 +73,9 @@ CArguments gradients_of(const OpDescriptor& op) {
 }
 
 /// `slots` are named hg_slots_0 and so on in `call`.
-void emit_function(std::ostream& text, const std::string& prefix, const std::string& suffix,
-                   const OpDescriptor& op, const std::vector<CArguments>& slots,
-                   const std::string& call) {
+void emit_c_function(std::ostream& text, const std::string& prefix, const std::string& suffix,
+                     const OpDescriptor& op, const std::vector<CArguments>& slots,
+                     const std::string& call) {
   CArguments arguments;
   for (const Parameter& parameter : op.parameters) arguments.add_parameter(parameter);
   text << "static inline hg_status " << prefix << (op.name.starts_with('_') ? "" : "_") << op.name
@@ -102,12 +102,12 @@ std::string emit_c_api(const std::string& prefix, const std::vector<OpDescriptor
     const std::string start =
         "(hg_handle, hg_arguments, " + std::to_string(op.parameters.size()) + ", hg_slots_0, ";
     const std::string outputs = std::to_string(variant.slots_of(Role::Output).size());
-    emit_function(text, prefix, "", op, {per_output(variant, "")},
-                  "hg_call" + start + outputs + ")");
+    emit_c_function(text, prefix, "", op, {per_output(variant, "")},
+                    "hg_call" + start + outputs + ")");
     if (op.vjp == Source::None) continue;
-    emit_function(text, prefix, "_vjp", op,
-                  {per_output(variant, ""), per_output(variant, "grad_of_"), gradients_of(op)},
-                  "hg_vjp" + start + "hg_slots_1, " + outputs + ", hg_slots_2)");
+    emit_c_function(text, prefix, "_vjp", op,
+                    {per_output(variant, ""), per_output(variant, "grad_of_"), gradients_of(op)},
+                    "hg_vjp" + start + "hg_slots_1, " + outputs + ", hg_slots_2)");
   }
   return text.str();
 }

@@ -4,7 +4,6 @@
 #include <sstream>
 
 #include "generators/emit.h"
-#include "halograd/internal/number_arguments.h"
 
 namespace halograd::internal {
 namespace {

@@ -3,77 +3,62 @@
 #include <iostream>
 
 #include "generators/candidates.h"
+#include "generators/compile.h"
 #include "generators/copy_kernels.h"
-#include "generators/emit.h"
-#include "generators/halide_adapter.h"
-#include "generators/kernel_builder.h"
+#include "generators/halide_generator.h"
+#include "generators/plan_op.h"
 #include "halograd/internal/pack.h"
-#include "halograd/internal/serialize.h"
-#include "runtime/tuner/op_kernels.h"
+#include "ops/ir/serialize.h"
 
 namespace halograd::internal {
 namespace {
 
-std::string build_ops(const Options& options, KernelCache& cache) {
-  const KernelBuilder builder(options);
-  std::cerr << builder.warnings();
-  std::vector<PlannedOp> planned = plan_ops(options);
-  std::vector<OpDescriptor> descriptors;
-  std::vector<OpDescriptor> listed;
-  std::vector<const KernelJob*> jobs;
-  std::string names;
-  for (PlannedOp& op : planned) {
-    builder.add_shape_classes(op);
-    // The op's entries go behind those of the file's earlier ops.
-    for (const OpKernel& each : kernels_of(op.descriptor)) {
-      for (int& entry : each.kernel->entries)
-        entry += entry == kNone ? 0 : static_cast<int>(jobs.size());
-    }
-    for (const KernelJob& job : op.jobs) jobs.push_back(&job);
-    descriptors.push_back(op.descriptor);
-    if (op.descriptor.is_rule_op) continue;
-    listed.push_back(op.descriptor);
-    names += op.descriptor.name + "\n";
-  }
-  KernelTables tables;
-  for (const auto& [isa, machine] : builder.machines()) {
-    std::vector<std::string>& symbols = tables[isa];
-    for (const KernelJob* job : jobs) symbols.push_back(builder.add(cache, *job, isa));
-  }
-  cache.build(builder.cache_sizes());
-  write_if_changed(options["--output"] + ".ops", names);
-  if (options.has("--header")) {
-    write_if_changed(options["--header"] + ".h", emit_cpp_api(options["--namespace"], listed));
-    write_if_changed(options["--header"] + "_c.h", emit_c_api(options["--namespace"], listed));
-  }
-  return emit_op_file("hg_ops_" + options["--name"], descriptors, tables, cache.notes());
+void write_unit(const Options& options, const std::string& source,
+                const std::vector<std::filesystem::path>& objects) {
+  write_if_changed(options.output + ".cpp", source);
+  write_if_changed(options.output + ".objects", emit_object_list(objects));
 }
 
-std::string build_copies(const Options& options, KernelCache& cache) {
+void build_ops(const Options& options) {
+  const Compiled compiled = compile(options.definitions(), options.target);
+  std::cerr << compiled.warnings;
+  std::vector<OpDescriptor> listed = compiled.ops;
+  std::erase_if(listed, [](const OpDescriptor& op) { return op.is_rule_op; });
+  std::string names;
+  for (const OpDescriptor& op : listed) names += op.name + "\n";
+  write_if_changed(options.output + ".ops", names);
+  if (!options.header.empty()) {
+    write_if_changed(options.header + ".h", emit_cpp_api(options.cpp_namespace, listed));
+    write_if_changed(options.header + "_c.h", emit_c_api(options.cpp_namespace, listed));
+  }
+  const std::string symbol = "hg_ops_" + options.target.name;
+  write_unit(options, emit_op_file(symbol, compiled.ops, compiled.kernels, compiled.loop_nests),
+             compiled.objects);
+}
+
+void build_copies(const Options& options) {
+  KernelCache cache(options.target.folder, options.target.name);
   KernelTables tables;
-  for (const auto& [isa, target] : targets_of(options))
+  for (const auto& [isa, target] : halide_targets(options.target))
     tables[isa] = add_copy_kernels(cache, target);
   cache.build();
-  return emit_copy_tables("hg_" + options["--name"], tables);
+  write_unit(options, emit_copy_tables("hg_" + options.target.name, tables), cache.objects());
 }
 
 /// Writes the library `--input` to `--output`, followed by its hg_pack_seal.
 void seal(const Options& options) {
-  const std::string library = read_file(options["--input"]);
+  const std::string library = read_file(options.input);
   const hg_pack_seal trailer{checksum(library), HG_PACK_FORMAT, HG_PACK_MAGIC};
-  write_if_changed(options["--output"],
+  write_if_changed(options.output,
                    library + std::string(reinterpret_cast<const char*>(&trailer), sizeof trailer));
 }
 
 void emit(const Options& options) {
-  if (options["--emit"] == "seal") return seal(options);
-  if (options["--emit"] == "knobs") return print_knobs(options, std::cout);
-  if (options["--emit"] == "candidate") return build_candidate(options);
-  const std::string& stem = options["--output"];
-  KernelCache cache(stem + ".cache", options["--name"]);
-  write_if_changed(stem + ".cpp", options["--emit"] == "copies" ? build_copies(options, cache)
-                                                                : build_ops(options, cache));
-  write_if_changed(stem + ".objects", emit_object_list(cache.objects()));
+  if (options.emit == "seal") return seal(options);
+  if (options.emit == "knobs") return print_knobs(options, std::cout);
+  if (options.emit == "candidate") return build_candidate(options);
+  if (options.emit == "copies") return build_copies(options);
+  build_ops(options);
 }
 
 }  // namespace
@@ -85,8 +70,10 @@ int generator_main(int argc, char** argv) {
       return 0;
     }
     std::vector<KernelJob> jobs;
-    for (const PlannedOp& op : plan_ops(Options(0, nullptr))) {
-      jobs.insert(jobs.end(), op.jobs.begin(), op.jobs.end());
+    const Options all;
+    for (const OpSource& definition : all.definitions()) {
+      for (const PlannedOp& op : plan_op(definition, all.target.arithmetics))
+        jobs.insert(jobs.end(), op.jobs.begin(), op.jobs.end());
     }
     return halide_command_line(argc, argv, jobs);
   } catch (const std::exception& error) {

@@ -1,18 +1,16 @@
 #include "generators/kernel_builder.h"
 
-#include <algorithm>
-
-#include "generators/halide_adapter.h"
-#include "generators/host_cpu.h"
-#include "halograd/internal/pack.h"
-#include "halograd/internal/serialize.h"
+#include "generators/halide_generator.h"
+#include "ops/ir/op_kernels.h"
+#include "ops/ir/serialize.h"
+#include "schedules/tuning/host_cpu.h"
 
 namespace halograd::internal {
 namespace {
 
-std::vector<TuningTable> read_tables(const Options& options) {
+std::vector<TuningTable> read_tables(const CompileTarget& target) {
   std::vector<TuningTable> tables;
-  for (const std::string& path : options.each("--table")) tables.push_back(read_tuning_table(path));
+  for (const std::filesystem::path& path : target.tables) tables.push_back(read_tuning_table(path));
   return tables;
 }
 
@@ -23,23 +21,13 @@ std::string identity_of(const KernelJob& job) {
   return job.name + std::to_string(program);
 }
 
-bool is_for_device(const Options& options) {
-  return options.has("--device") && options["--device"] != "cpu";
-}
-
 }  // namespace
 
-std::map<int, std::string> targets_of(const Options& options) {
-  std::map<int, std::string> targets = resolve_targets(options["--target"]);
-  if (!is_for_device(options)) return targets;
-  return {{HG_ISA_BASELINE, device_target(options["--device"], targets.begin()->second)}};
-}
-
-KernelBuilder::KernelBuilder(const Options& options)
-    : targets_(targets_of(options)), tuning_(read_tables(options)) {
-  for (const auto& [isa, target] : targets_) {
-    const Machine machine = machine_of(target);
-    machines_[isa] = options["--target"] == "host" && !is_for_device(options)
+KernelBuilder::KernelBuilder(const CompileTarget& target)
+    : targets_(halide_targets(target)), tuning_(read_tables(target)) {
+  for (const auto& [isa, halide_target] : targets_) {
+    const Machine machine = machine_of(halide_target);
+    machines_[isa] = target.processors == "host" && !target.is_for_device()
                          ? as_this_processor(machine)
                          : machine;
   }
@@ -71,26 +59,6 @@ std::string KernelBuilder::cache_sizes() const {
   for (const auto& [isa, machine] : machines_)
     text += " " + std::to_string(machine.l1_bytes) + " " + std::to_string(machine.l2_bytes);
   return text;
-}
-
-std::vector<PlannedOp> plan_ops(const Options& options) {
-  std::vector<Arithmetic> arithmetics;
-  for (const Arithmetic arithmetic : {Arithmetic::F32, Arithmetic::F64, Arithmetic::I64}) {
-    if (options.allows("--dtypes", arithmetic_name(arithmetic))) arithmetics.push_back(arithmetic);
-  }
-  for (const auto& entry : own_schedules()) {
-    const auto is_its_op = [&](const RegisteredOp& op) { return op.name == entry.first; };
-    if (std::none_of(registered_ops().begin(), registered_ops().end(), is_its_op)) {
-      throw DefinitionError("error: HG_SCHEDULE(" + entry.first + ") names no op of its file");
-    }
-  }
-  std::vector<PlannedOp> planned;
-  for (const RegisteredOp& op : registered_ops()) {
-    if (!options.allows("--ops", op.name)) continue;
-    std::ranges::move(plan_op(op, arithmetics, is_for_device(options)),
-                      std::back_inserter(planned));
-  }
-  return planned;
 }
 
 }  // namespace halograd::internal

@@ -2,18 +2,14 @@
 #pragma once
 
 #include "generators/kernel_cache.h"
-#include "generators/options.h"
-#include "generators/tuning.h"
+#include "generators/targets.h"
+#include "schedules/tuning/tuning.h"
 
 namespace halograd::internal {
 
-/// Halide's targets by HG_ISA_*, for the options --target and --device.
-std::map<int, std::string> targets_of(const Options& options);
-
-/// Reads those options, and --table.
 class KernelBuilder {
  public:
-  explicit KernelBuilder(const Options& options);
+  explicit KernelBuilder(const CompileTarget& target);
 
   /// By HG_ISA_*.
   [[nodiscard]] const std::map<int, Machine>& machines() const { return machines_; }
@@ -30,8 +26,5 @@ class KernelBuilder {
   std::map<int, Machine> machines_;
   Tuning tuning_;
 };
-
-/// The file's ops, as far as the options --ops and --dtypes allow.
-std::vector<PlannedOp> plan_ops(const Options& options);
 
 }  // namespace halograd::internal

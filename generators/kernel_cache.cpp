@@ -1,15 +1,14 @@
 #include "generators/kernel_cache.h"
 
 #include <dlfcn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <fstream>
 #include <iostream>
 #include <sstream>
 #include <thread>
 
-#include "halograd/internal/serialize.h"
+#include "generators/process/children.h"
+#include "ops/ir/serialize.h"
 
 namespace halograd::internal {
 namespace {
@@ -59,49 +58,47 @@ std::string KernelCache::add(const std::string& name, const std::string& identit
   return known->second;
 }
 
-void KernelCache::compile_and_exit(const std::string& symbol, const Entry& entry) const {
-  int status = 0;
-  try {
-    const std::string stem = directory_ / symbol;
-    entry.compile(symbol, stem + ".partial");
-    fs::rename(stem + ".partial.txt", stem + ".txt");
-    if (fs::exists(stem + ".partial.src")) fs::rename(stem + ".partial.src", stem + ".src");
-    fs::rename(stem + ".partial.o", stem + ".o");
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    status = 1;
-  }
-  _exit(status);
+void KernelCache::compile(const std::string& symbol) const {
+  const std::string stem = directory_ / symbol;
+  entries_.at(symbol).compile(symbol, stem + ".partial");
+  fs::rename(stem + ".partial.txt", stem + ".txt");
+  if (fs::exists(stem + ".partial.src")) fs::rename(stem + ".partial.src", stem + ".src");
+  fs::rename(stem + ".partial.o", stem + ".o");
 }
 
 void KernelCache::build(const std::string& circumstances) const {
   const fs::path stamp = directory_ / kStamp;
   const std::string compiler = std::to_string(compiler_checksum()) + circumstances;
+  if (!fs::exists(stamp) && fs::exists(directory_)) {
+    for (const fs::directory_entry& file : fs::directory_iterator(directory_)) {
+      if (file.path().stem() != kStamp)
+        throw std::runtime_error("the folder " + directory_.string() +
+                                 " holds other files than kernels");
+    }
+  }
   if (!fs::exists(stamp) || read_file(stamp) != compiler) fs::remove_all(directory_);
   write_if_changed(stamp, compiler);
-  std::map<pid_t, std::string> running;
-  std::string failed;
-  const auto wait_for_one = [&] {
-    int status = 0;
-    const pid_t child = wait(&status);
-    if (child < 0) throw std::runtime_error("lost track of a compiling process");
-    if (status != 0) failed += " " + running[child];
-    running.erase(child);
-  };
   // A process for each kernel: Halide's names then start afresh, so a kernel's code does not depend
   // on what was compiled before it.
-  const size_t jobs = std::max(1U, std::thread::hardware_concurrency());
-  for (const auto& [symbol, entry] : entries_) {
-    if (fs::exists(directory_ / (symbol + ".o"))) continue;
-    if (running.size() == jobs) wait_for_one();
-    if (!failed.empty()) break;
-    const pid_t child = fork();
-    if (child < 0) throw std::runtime_error("cannot start a process to compile " + entry.name);
-    if (child == 0) compile_and_exit(symbol, entry);
-    running[child] = entry.name;
+  std::vector<process::Work> works;
+  std::vector<std::string> names;
+  for (const auto& entry : entries_) {
+    if (fs::exists(directory_ / (entry.first + ".o"))) continue;
+    names.push_back(entry.second.name);
+    works.emplace_back([&] {
+      compile(entry.first);
+      return std::string();
+    });
   }
-  while (!running.empty()) wait_for_one();
-  if (!failed.empty()) throw std::runtime_error("these kernels did not compile:" + failed);
+  const std::vector<process::Outcome> outcomes = process::run_in_children(
+      works,
+      {.at_once = std::max(1U, std::thread::hardware_concurrency()), .stops_at_failure = true});
+  for (size_t at = 0; at < outcomes.size(); ++at) {
+    if (!outcomes[at].failure.empty())
+      throw std::runtime_error(outcomes[at].failure + "\nthe kernel " + names[at] +
+                               " did not compile");
+    std::cerr << outcomes[at].output;
+  }
 
   for (const fs::directory_entry& file : fs::directory_iterator(directory_)) {
     if (file.path() != stamp && !entries_.contains(file.path().stem())) fs::remove(file);

@@ -33,7 +33,7 @@ class KernelCache {
     Compile compile;
   };
 
-  [[noreturn]] void compile_and_exit(const std::string& symbol, const Entry& entry) const;
+  void compile(const std::string& symbol) const;
 
   std::filesystem::path directory_;
   uint64_t salt_;

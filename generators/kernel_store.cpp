@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "halograd/internal/serialize.h"
+#include "ops/ir/serialize.h"
 
 namespace halograd::internal {
 

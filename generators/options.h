@@ -1,38 +1,31 @@
+// What halograd_add_ops and the tuner ask of a generator.
 #pragma once
 
-#include <map>
-#include <stdexcept>
-#include <string>
-#include <vector>
+#include "generators/targets.h"
+#include "ops/dsl/record.h"
 
 namespace halograd::internal {
 
-/// Pairs of `--name value`, as halograd_add_ops and the tuner pass them to a generator.
-class Options {
- public:
-  Options(int argc, char** argv) {
-    for (int i = 1; i + 1 < argc; i += 2) values_[argv[i]].emplace_back(argv[i + 1]);
-  }
+struct Options {
+  Options() = default;
+  Options(int argc, char** argv);
 
-  [[nodiscard]] bool has(const std::string& name) const { return values_.contains(name); }
+  /// This program's ops with their schedules, as far as `ops` allows.
+  [[nodiscard]] std::vector<OpSource> definitions() const;
 
-  [[nodiscard]] const std::string& operator[](const std::string& name) const {
-    if (!has(name)) throw std::runtime_error("the option " + name + " is missing");
-    return values_.at(name).back();
-  }
+  std::string emit;  ///< ops, copies, seal, knobs or candidate.
+  CompileTarget target;
+  std::vector<std::string> ops;  ///< All, if it is empty.
+  std::string input;
+  std::string output;  ///< The stem of several files.
+  std::string header;  ///< Likewise.
+  std::string cpp_namespace;
 
-  /// For an option that may be given any number of times.
-  [[nodiscard]] std::vector<std::string> each(const std::string& name) const {
-    return has(name) ? values_.at(name) : std::vector<std::string>();
-  }
-
-  /// Whether the comma-separated option `name` is absent or lists `entry`.
-  [[nodiscard]] bool allows(const std::string& name, const std::string& entry) const {
-    return !has(name) || ("," + (*this)[name] + ",").find("," + entry + ",") != std::string::npos;
-  }
-
- private:
-  std::map<std::string, std::vector<std::string>> values_;
+  // The tuner's.
+  std::string checksum;         ///< Of the one op's definition.
+  std::vector<size_t> kernels;  ///< By their numbers.
+  std::string shapes;           ///< Their class.
+  int widest_isa = 0;           ///< That the tuner can run.
 };
 
 }  // namespace halograd::internal

@@ -16,6 +16,7 @@ nanobind_add_module(halograd_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_
   native/torch_host.cpp)
 target_link_libraries(halograd_native PRIVATE halograd_tuner halograd_internal)
 target_compile_options(halograd_native PRIVATE -O2)
+_halograd_compile_by_folder(halograd_native)
 # Another copy of the runtime in the process must not take over parts of this one.
 target_link_options(halograd_native PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(halograd_native PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -1,54 +1,10 @@
 #include "schedules/schedule.h"
 
-#include "autodiff/halide_adjoints.h"
-#include "schedules/gpu_grid.h"
+#include "schedules/cpu/schedules.h"
+#include "schedules/gpu/grid.h"
 
 namespace halograd::internal {
 namespace {
-
-using namespace Halide::Internal;  // NOLINT(google-build-using-namespace): it is all IR here.
-
-class LoopNestPrinter : public IRVisitor {
- public:
-  [[nodiscard]] const std::string& text() const { return text_; }
-
- protected:
-  using IRVisitor::visit;
-
-  void visit(const For* loop) override {
-    if (is_gpu(loop->for_type)) {
-      line(loop->for_type == ForType::GPUBlock ? "blocks" : "threads");
-    } else {
-      line((loop->for_type == ForType::Parallel ? "parallel " : "for ") + last_part(loop->name));
-    }
-    const ScopedValue<size_t> deeper(depth_, depth_ + 1);
-    loop->body.accept(this);
-  }
-
-  void visit(const Store* store) override {
-    const int lanes = store->value.type().lanes();
-    line(store->name.substr(0, store->name.find_first_of("$.")) + "[...] = ..." +
-         (lanes > 1 ? "  (" + std::to_string(lanes) + " lanes)" : ""));
-  }
-
-  void visit(const IfThenElse* branch) override { branch->then_case.accept(this); }
-
- private:
-  static std::string last_part(std::string name) {
-    if (name.ends_with(".rebased")) name.resize(name.rfind('.'));
-    name = name.substr(name.rfind('.') + 1);
-    return name.find('$') == std::string::npos ? name : "terms";
-  }
-
-  /// Unrolled copies of a line are shown once.
-  void line(const std::string& content) {
-    const std::string indented = std::string(2 * depth_, ' ') + content + "\n";
-    if (!text_.ends_with("\n" + indented)) text_ += indented;
-  }
-
-  std::string text_;
-  size_t depth_ = 0;
-};
 
 Halide::Pipeline schedule_for_gpu(Lowering& lowering) {
   switch (lowering.kernel().pattern) {
@@ -71,32 +27,18 @@ Halide::Pipeline schedule_for_gpu(Lowering& lowering) {
       gpu::schedule_scan(lowering);
       break;
     case Pattern::PlainHalide:
-      schedule_plain(lowering);
+      schedule_plain(lowering, gpu::spread_pure_vars);
       break;
     default:
       gpu::schedule_serially(lowering);
   }
   Halide::Pipeline pipeline = lowering.pipeline();
   // A warp would run all parts of a partitioned loop.
-  for (const Func& output : pipeline.outputs()) {
-    for (const Function& function : functions_of(output)) {
-      if (function.is_pure() && !function.definition().schedule().touched()) continue;
-      Func func(function);
-      func.never_partition_all();
-      for (int index = 0; index < func.num_update_definitions(); ++index)
-        func.update(index).never_partition_all();
-    }
-  }
+  never_partition(pipeline);
   return pipeline;
 }
 
 }  // namespace
-
-std::string loop_nest(const Stmt& body) {
-  LoopNestPrinter printer;
-  body.accept(&printer);
-  return printer.text();
-}
 
 Halide::Pipeline schedule_kernel(Lowering& lowering) {
   if (lowering.is_for_gpu()) return schedule_for_gpu(lowering);

@@ -9,6 +9,7 @@ function(halograd_add_test name)
   # The kernels do the work, so optimizing the tests only slows the build.
   target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  _halograd_compile_by_folder(${name})
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
@@ -21,7 +22,8 @@ function(halograd_add_script_test name module)
     PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=${PROJECT_SOURCE_DIR}:${PROJECT_SOURCE_DIR}/tests/build
     HG_BUILD=${PROJECT_BINARY_DIR} HG_SCRATCH=${PROJECT_BINARY_DIR}/tests/build/scratch
     HG_CMAKE=${CMAKE_COMMAND} HG_CTEST=${CMAKE_CTEST_COMMAND} HG_GENERATOR=${CMAKE_GENERATOR}
-    HG_MAKE=${CMAKE_MAKE_PROGRAM} HG_HALIDE_DIR=${Halide_DIR})
+    HG_MAKE=${CMAKE_MAKE_PROGRAM} HG_HALIDE_DIR=${Halide_DIR} CLI11_DIR=${CLI11_DIR}
+    nlohmann_json_DIR=${nlohmann_json_DIR})
   set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED installed
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} ENVIRONMENT "${environment}" TIMEOUT 3000)
 endfunction()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from tools import cache, toolchain
@@ -26,6 +27,7 @@ def configure(with_test_libraries: bool, python: Path | None = None) -> None:
     """Runs CMake, unless the build tree already has the wanted settings."""
     current = read_cmake_cache(BUILD / "CMakeCache.txt") if _CONFIGURED.exists() else {}
     wanted = _tool_settings() | _test_settings(current, with_test_libraries)
+    wanted |= _packages(_missing(current, toolchain.COMMAND_LIBRARIES))
     wanted |= _python_settings(current, python)
     if wanted.items() <= current.items() and (BUILD / "build.ninja").exists():
         return
@@ -71,18 +73,23 @@ def _python_settings(current: dict[str, str], python: Path | None) -> dict[str, 
 
 
 def _test_settings(current: dict[str, str], needed: bool) -> dict[str, str]:
-    packages = {name: current.get(f"{name}_DIR", "") for name in toolchain.TEST_LIBRARIES}
+    missing = _missing(current, toolchain.TEST_LIBRARIES)
+    if not needed:
+        # Switching the tests off would make Ninja forget that they are up to date.
+        return dict.fromkeys(_TEST_OPTIONS, "OFF") if missing else {}
+    return dict.fromkeys(_TEST_OPTIONS, "ON") | _packages(missing)
+
+
+def _missing(current: dict[str, str], libraries: Iterable[str]) -> list[str]:
+    packages = {name: current.get(f"{name}_DIR", "") for name in libraries}
     # NOTFOUND means that CMake built the library from source.
-    missing = [
+    return [
         name
         for name, folder in packages.items()
         if not (folder.endswith("-NOTFOUND") or (folder and Path(folder).is_dir()))
     ]
-    if not needed:
-        # Switching the tests off would make Ninja forget that they are up to date.
-        return dict.fromkeys(_TEST_OPTIONS, "OFF") if missing else {}
-    settings = dict.fromkeys(_TEST_OPTIONS, "ON")
-    for name in missing:
-        if package := toolchain.test_library_package(name):
-            settings[f"{name}_DIR"] = str(package)
-    return settings
+
+
+def _packages(libraries: Iterable[str]) -> dict[str, str]:
+    found = {name: toolchain.library_package(name) for name in libraries}
+    return {f"{name}_DIR": str(package) for name, package in found.items() if package}

@@ -87,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _build(_: argparse.Namespace) -> bool:
-    build("runtime/all")
+    build("runtime/all", "halograd_cli")
     return True
 
 

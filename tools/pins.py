@@ -12,7 +12,9 @@ WHEELS = {
     "scipy-openblas32": "0.3.30.0.8",
 }
 
-# From conda-forge. cmake/TestDependencies.cmake pins the sources that are built without it.
+# From conda-forge. Without it CMake builds them from sources, which its own files pin.
+CLI11 = "2.7.2"
+NLOHMANN_JSON = "3.12.0"
 CATCH2 = "3.16.0"
 GOOGLE_BENCHMARK = "1.9.5"
 PTXAS = "13.0.88"  # Only where no CUDA Toolkit is installed.

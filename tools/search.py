@@ -39,7 +39,7 @@ def _calls(options: list[str]) -> bool:
 
 
 def _programs(first: int, count: int) -> bool:
-    build("runtime/all", "check_graphs", "random_table", with_test_libraries=True)
+    build("runtime/all", "halograd_cli", "check_graphs", "random_table", with_test_libraries=True)
     graphs = 1 if count == 1 else count * _GRAPHS_FOR_A_PACK
     amounts = {"HG_FIRST_PROGRAM": str(first), "HG_GRAPHS": str(graphs), "HG_PACKS": str(count)}
     test = ["--test-dir", str(BUILD), "--verbose", "-R", "^random_programs$"]

@@ -20,6 +20,10 @@ _PROGRAMS = {
 }
 
 # By CMake's name: the oldest version that will do, and conda-forge's package.
+COMMAND_LIBRARIES = {
+    "CLI11": ("2.1", f"cli11={pins.CLI11}"),
+    "nlohmann_json": ("3.9", f"nlohmann_json={pins.NLOHMANN_JSON}"),
+}
 TEST_LIBRARIES = {
     "Catch2": ("3", f"catch2={pins.CATCH2}"),
     "benchmark": ("1.7", f"benchmark={pins.GOOGLE_BENCHMARK}"),
@@ -55,9 +59,9 @@ def nanobind_package() -> Path:
     return wheels.install("nanobind", "--python-version=3.11") / "nanobind" / "cmake"
 
 
-def test_library_package(name: str) -> Path | None:
+def library_package(name: str) -> Path | None:
     """The folder of the library's CMake package, or None if CMake has to build it from source."""
-    oldest, package = TEST_LIBRARIES[name]
+    oldest, package = (COMMAND_LIBRARIES | TEST_LIBRARIES)[name]
     installed = find_installed(name, oldest)
     if installed or not conda.find_tool():
         return installed
@@ -66,7 +70,7 @@ def test_library_package(name: str) -> Path | None:
     except DevError as error:
         say(f"{error}\n{name} will be built from source instead.")
         return None
-    return prefix / "lib" / "cmake" / name
+    return next(prefix.glob(f"*/cmake/{name}"))
 
 
 def find_installed(name: str, version: str) -> Path | None:

@@ -15,7 +15,7 @@ TABLES = ROOT / "schedules" / "tuning"
 
 def run(words: list[str]) -> NoReturn:
     device = device_of(words)
-    build("runtime/all", *([f"halograd_library_{device}_pack"] if device else []))
+    build("runtime/all", "halograd_cli", *([f"halograd_library_{device}_pack"] if device else []))
     # In this process's place, it gets Ctrl-C itself and has the last word.
     os.execv(COMMAND, [str(COMMAND), "tune", *with_defaults(words)])
 

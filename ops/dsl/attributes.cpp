@@ -6,9 +6,9 @@
 namespace halograd::dsl {
 namespace {
 
-Scalar read_parameter(NodeKind kind, ValueType type, int parameter, int element = 0) {
+Scalar read_parameter(ValueType type, int parameter, int entry = 0) {
   return Tensor::from_node(graph().intern(
-      {.kind = kind, .type = type, .index = parameter, .element = element, .uniform = true}));
+      {.operation = ir::Attribute{parameter, entry}, .type = type, .uniform = true}));
 }
 
 template <class Range>
@@ -22,7 +22,7 @@ Attribute add_attribute(const std::string& name, ParameterKind kind, ValueType t
                         std::optional<T> fallback) {
   const int parameter = add_parameter(name, kind);
   if (fallback) set_default(parameter, std::vector{static_cast<double>(*fallback)});
-  return {read_parameter(NodeKind::Attribute, type, parameter), parameter};
+  return {read_parameter(type, parameter), parameter};
 }
 
 int select_variant(const Attribute& selector, int choices) {
@@ -36,9 +36,13 @@ int select_variant(const Attribute& selector, int choices) {
 
 }  // namespace
 
-Scalar length_of(int parameter) {
-  return read_parameter(NodeKind::Length, ValueType::Integer, parameter);
+Scalar trait(ir::Trait::Of of, int parameter) {
+  const ValueType type = of == ir::Trait::Of::Epsilon ? ValueType::Real : ValueType::Integer;
+  return Tensor::from_node(
+      graph().intern({.operation = ir::Trait{of, parameter}, .type = type, .uniform = true}));
 }
+
+Scalar length_of(int parameter) { return trait(ir::Trait::Of::Length, parameter); }
 
 int add_parameter(const std::string& name, ParameterKind kind) {
   std::vector<internal::Parameter>& parameters = current_definition().op.parameters;
@@ -57,8 +61,8 @@ Attribute& Attribute::examples(const std::vector<double>& values) {
 }
 
 Scalar Integers::operator[](int entry) const {
-  return read_parameter(NodeKind::Attribute, ValueType::Integer, parameter_,
-                        pair_ && entry == 1 ? internal::kSecondOfPair : entry);
+  return read_parameter(ValueType::Integer, parameter_,
+                        pair_ && entry == 1 ? ir::Attribute::kLastEntry : entry);
 }
 
 Scalar Integers::length() const { return length_of(parameter_); }
@@ -155,8 +159,10 @@ Integers Op::output_mask(const std::string& name, int count) {
   return mask.examples(examples);
 }
 
-void Op::dtype(const std::string& name) {
-  parameter_at(add_parameter(name, ParameterKind::DType)).optional = true;
+Scalar Op::dtype(const std::string& name) {
+  const int parameter = add_parameter(name, ParameterKind::DType);
+  parameter_at(parameter).optional = true;
+  return length_of(parameter) > 0;
 }
 
 bool Op::variant(const std::string& name, std::optional<bool> fallback) {

@@ -59,13 +59,13 @@ Scalar Axis::size() const { return dsl::size({*this}); }
 
 Scalar Axis::size(int dim) const {
   internal::Node node = graph()[size().node()];
-  node.element = dim < 0 ? dim : dim + 1;
+  node.operation = ir::DimensionExtent{dim};
   return Tensor::from_node(graph().intern(node));
 }
 
 Scalar Axis::rank() const {
   internal::Node node = graph()[size().node()];
-  node.kind = NodeKind::Rank;
+  node.operation = ir::Rank{};
   return Tensor::from_node(graph().intern(node));
 }
 

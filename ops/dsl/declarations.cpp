@@ -1,4 +1,5 @@
 // The DSL's tensor arguments, outputs and requirements.
+#include "ops/dsl/index_checks.h"
 #include "ops/dsl/recording.h"
 
 namespace halograd::dsl {
@@ -34,11 +35,6 @@ Output add_output(const std::string& name, std::vector<Term> shape, const Tensor
   check_fits(value, slot, "the output");
   slot.layout_like = input_with_axes(slot.axes());
   return {value, current_definition().add_slot(std::move(slot))};
-}
-
-Scalar category() {
-  return Tensor::from_node(
-      graph().intern({.kind = NodeKind::Category, .type = ValueType::Integer, .uniform = true}));
 }
 
 }  // namespace
@@ -95,13 +91,13 @@ void Input::set_shape(const Shape& shape) {
 }
 
 Input& Input::domain(double low, double high) {
-  slot_at(slot_).low = low;
-  slot_at(slot_).high = high;
+  slot_at(slot_).samples.low = low;
+  slot_at(slot_).samples.high = high;
   return *this;
 }
 
 Input& Input::indexes(const Scalar& limit) {
-  slot_at(slot_).index_limit = uniform_node(limit, "the limit of indexes()");
+  slot_at(slot_).samples.index_limit = uniform_node(limit, "the limit of indexes()");
   return *this;
 }
 
@@ -235,8 +231,8 @@ void Op::require_all(const Tensor& condition, const std::string& argument,
 Tensor Op::wrapped(const Input& indices, const Scalar& limit) {
   const std::string name = slot_at(indices.slot()).name;
   const int given = indices.given().node();
-  current_definition()
-      .check_index(indices.node(), uniform_node(limit, "the limit of an index"), name, true)
+  check_index(current_definition(), indices.node(), uniform_node(limit, "the limit of an index"),
+              name, true)
       .when = given;
   current_definition().unchecked.insert(indices.node());
   return select(indices < 0, indices + limit, indices);
@@ -247,16 +243,39 @@ void Op::takes_only(Also dtypes) {
   current_definition().op.floats = false;
 }
 
-Scalar Op::is_floating() { return category() == 2; }
-Scalar Op::is_bool() { return category() == 0; }
+Scalar DTypeOf::is_floating() const { return trait(ir::Trait::Of::Category, parameter_) == 2; }
+Scalar DTypeOf::is_bool() const { return trait(ir::Trait::Of::Category, parameter_) == 0; }
+Scalar DTypeOf::is_unsigned() const { return trait(ir::Trait::Of::IsUnsigned, parameter_) == 1; }
+Scalar DTypeOf::bits() const { return trait(ir::Trait::Of::Bits, parameter_); }
 
-Scalar Op::is_16_bit_float() {
-  return Tensor::from_node(graph().intern(
-      {.kind = NodeKind::Is16BitFloat, .type = ValueType::Boolean, .uniform = true}));
+Scalar DTypeOf::is(const DTypeOf& other) const {
+  return trait(ir::Trait::Of::DType, parameter_) == trait(ir::Trait::Of::DType, other.parameter_);
 }
 
-Scalar Op::epsilon() {
-  return Tensor::from_node(graph().intern({.kind = NodeKind::Epsilon, .uniform = true}));
+DTypeOf Input::dtype() const { return DTypeOf(slot_at(slot_).parameter); }
+Scalar Input::rank() const { return trait(ir::Trait::Of::Rank, slot_at(slot_).parameter); }
+
+DTypeOf Op::dtype() { return DTypeOf(kNone); }
+Scalar Op::is_floating() { return dtype().is_floating(); }
+Scalar Op::is_bool() { return dtype().is_bool(); }
+Scalar Op::is_16_bit_float() { return is_floating() && dtype().bits() == 16; }
+Scalar Op::epsilon() { return trait(ir::Trait::Of::Epsilon); }
+
+void Op::aten_strides(Strides convention) {
+  current_definition().op.aten_strides = static_cast<internal::Strides>(convention);
+}
+
+void Op::aten_requires(const Scalar& condition, const std::string& argument,
+                       const std::string& message) {
+  require(condition, argument, message);
+  recorded().aten_requirements.push_back(recorded().requirements.back());
+  recorded().requirements.pop_back();
+}
+
+void Op::aten_supports(const Scalar& condition, const std::string& argument,
+                       const std::string& message) {
+  aten_requires(condition, argument, message);
+  recorded().aten_requirements.back().is_limit = true;
 }
 
 void Op::serves(const std::string& overload) { current_definition().op.serves.push_back(overload); }

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "ops/dsl/definition.h"
+#include "ops/dsl/record.h"
 
 namespace halograd::internal {
 namespace {

@@ -1,18 +1,13 @@
 // The DSL's operators and functions.
 #include "halograd/dsl.h"
-#include "ops/dsl/definition.h"
+#include "ops/dsl/recording.h"
 
 namespace halograd::dsl {
 namespace {
 
 using internal::AxisSet;
-using internal::DefinitionError;
 using internal::NodeId;
-using internal::NodeKind;
 using internal::Primitive;
-using internal::ValueType;
-
-internal::Graph& graph() { return internal::current_definition().graph; }
 
 template <class... Args>
 Tensor map(Primitive primitive, const Args&... args) {
@@ -82,7 +77,7 @@ Tensor scatter(const char* function, Primitive fold, const Tensor& terms,
                           internal::current_definition().axis_names(used & targets) +
                           ", which its operands must not have");
   }
-  const NodeId result = graph().adjoint(terms.node(), positions, axis_set(over), fold);
+  const NodeId result = graph().scatter(ir::Scatter{fold}, terms.node(), positions, axis_set(over));
   if (outside == Outside::Dropped) internal::current_definition().unchecked.insert(result);
   return Tensor::from_node(result);
 }
@@ -136,10 +131,6 @@ Tensor select(const Tensor& condition, const Tensor& if_true, const Tensor& if_f
 
 Tensor minimum(const Tensor& a, const Tensor& b) { return map(Primitive::Min, a, b); }
 Tensor maximum(const Tensor& a, const Tensor& b) { return map(Primitive::Max, a, b); }
-Tensor exp(const Tensor& x) { return map(Primitive::Exp, x); }
-Tensor log(const Tensor& x) { return map(Primitive::Log, x); }
-Tensor sqrt(const Tensor& x) { return map(Primitive::Sqrt, x); }
-Tensor rsqrt(const Tensor& x) { return map(Primitive::Rsqrt, x); }
 
 Tensor lerp(const Tensor& from, const Tensor& to, const Tensor& weight) {
   // Exact at both ends.
@@ -196,11 +187,10 @@ Tensor sorted_positions(const Tensor& keys, const Axis& along, const Axis& resul
       throw DefinitionError("sorted_positions() takes its direction from attributes, not tensors");
     }
     return Tensor::from_node(
-        graph().intern({.kind = NodeKind::Sorted,
+        graph().intern({.operation = ir::Sorted{whole_id("sorted_positions()", result)},
                         .type = ValueType::Integer,
                         .axes = (graph()[keys.node()].axes & ~over) | axis_set({result}),
                         .over = over,
-                        .index = whole_id("sorted_positions()", result),
                         .args = {to_real(keys).node(), descending.node()}}));
   });
 }
@@ -263,7 +253,7 @@ Tensor window(const Axis& position, const Axis& tap, const Scalar& stride, const
 
 Tensor d(const Tensor& x) {
   return Tensor::from_node(graph().intern(
-      {.kind = NodeKind::Tangent, .axes = graph()[x.node()].axes, .args = {x.node()}}));
+      {.operation = ir::Tangent{}, .axes = graph()[x.node()].axes, .args = {x.node()}}));
 }
 
 Tensor with_tangent(const Tensor& value, const Tensor& rule) {
@@ -278,10 +268,10 @@ Tensor with_tangent(const Tensor& value, const Tensor& rule) {
       to_real(rule).node() == graph().constant(0) ? graph().zero() : to_real(rule).node();
   const auto earlier = definition.tangent_rules.find(id);
   const bool has_a_tangent =
-      graph()[id].kind == NodeKind::Load ||
+      graph()[id].is<ir::Load>() ||
       (earlier != definition.tangent_rules.end() && earlier->second != tangent) ||
       graph().any_of(tangent, [&](const internal::Node& part) {
-        return part.kind == NodeKind::Tangent && part.args[0] == id;
+        return part.is<ir::Tangent>() && part.args[0] == id;
       });
   if (graph()[id].uniform ? !graph().is_zero(tangent) : has_a_tangent) id = definition.identity(id);
   definition.tangent_rules[id] = tangent;
@@ -289,10 +279,10 @@ Tensor with_tangent(const Tensor& value, const Tensor& rule) {
 }
 
 Tensor pullback(const Tensor& y, const Tensor& cotangent, const Tensor& x) {
-  if (graph()[x.node()].kind != NodeKind::Load) {
+  if (!graph()[x.node()].is<ir::Load>()) {
     throw DefinitionError("pullback() gives the gradient of an input, not of an expression");
   }
-  return Tensor::from_node(graph().intern({.kind = NodeKind::Pullback,
+  return Tensor::from_node(graph().intern({.operation = ir::Pullback{},
                                            .axes = graph()[x.node()].axes,
                                            .args = {y.node(), cotangent.node(), x.node()}}));
 }

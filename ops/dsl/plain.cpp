@@ -1,11 +1,9 @@
 #include "halograd/plain.h"
 
-#include "ops/dsl/definition.h"
+#include "ops/dsl/recording.h"
 
 namespace halograd::dsl {
 namespace {
-
-using internal::DefinitionError;
 
 std::vector<int> innermost_first(const internal::Slot& slot) {
   std::vector<int> axes;
@@ -27,8 +25,8 @@ Tensor plain(const Axes& axes, const std::vector<Tensor>& operands, const PlainA
     internal::Definition& definition = internal::current_definition();
     internal::PlainFunction function{
         .algorithm = algorithm, .autoscheduler = schedule.name, .location = internal::text(where)};
-    internal::Node node{.kind = internal::NodeKind::Plain,
-                        .index = static_cast<int>(definition.plain_functions.size())};
+    internal::Node node{.operation =
+                            ir::Plain{static_cast<int>(definition.plain_functions.size())}};
     if (axes.empty()) throw DefinitionError("plain() needs a result with an axis");
     for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
       function.result_axes.push_back(axis->id());
@@ -36,12 +34,12 @@ Tensor plain(const Axes& axes, const std::vector<Tensor>& operands, const PlainA
     }
     for (const Tensor& operand : operands) {
       const internal::Node value = definition.graph[operand.node()];
-      if (!value.uniform && value.kind != internal::NodeKind::Load) {
+      if (!value.uniform && !value.is<internal::ir::Load>()) {
         throw DefinitionError("plain() takes inputs and Scalars, not expressions of tensors");
       }
-      function.operand_axes.push_back(value.uniform
-                                          ? std::vector<int>{}
-                                          : innermost_first(definition.variant.slots[value.index]));
+      function.operand_axes.push_back(
+          value.uniform ? std::vector<int>{}
+                        : innermost_first(definition.variant.slots[value.as<ir::Load>().slot]));
       node.args.push_back(operand.node());
     }
     for (const auto& [axis, size] : schedule.typical_sizes)

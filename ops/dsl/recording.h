@@ -2,15 +2,15 @@
 #pragma once
 
 #include "halograd/dsl.h"
-#include "ops/dsl/definition.h"
+#include "ops/dsl/record.h"
 
 namespace halograd::dsl {
 
+namespace ir = internal::ir;
 using internal::AxisInfo;
 using internal::current_definition;
 using internal::DefinitionError;
 using internal::kNone;
-using internal::NodeKind;
 using internal::ParameterKind;
 using internal::Role;
 using internal::Slot;
@@ -32,6 +32,8 @@ inline int uniform_node(const Scalar& value, const std::string& what) {
 }
 
 int add_parameter(const std::string& name, ParameterKind kind);
+/// `parameter` is kNone for the dtype of the call.
+Scalar trait(ir::Trait::Of of, int parameter = kNone);
 /// The number of entries in a parameter; 0 if it is absent.
 Scalar length_of(int parameter);
 std::vector<Term> terms_of(const Shape& shape);

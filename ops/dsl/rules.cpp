@@ -37,12 +37,12 @@ Operand::Operand(const Integers& list)
 
 Operand::Operand(const Tensor& value) {
   const internal::Node node = graph()[value.node()];
-  if (node.kind == NodeKind::Attribute && parameter_at(node.index).optional) {
-    fields = fields_of(RuleValue::Kind::Parameter, node.index);
+  if (node.is<ir::Attribute>() && parameter_at(node.as<ir::Attribute>().parameter).optional) {
+    fields = fields_of(RuleValue::Kind::Parameter, node.as<ir::Attribute>().parameter);
   } else if (node.uniform) {
     fields = list({value}).fields;
-  } else if (node.kind == NodeKind::Load) {
-    fields = fields_of(RuleValue::Kind::Slot, node.index);
+  } else if (node.is<ir::Load>()) {
+    fields = fields_of(RuleValue::Kind::Slot, node.as<ir::Load>().slot);
   } else {
     const std::vector<int> outputs = recorded().slots_of(Role::Output);
     const auto found = std::find_if(outputs.begin(), outputs.end(),

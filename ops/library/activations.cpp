@@ -15,6 +15,9 @@ Tensor leaky_relu(const Tensor& x, const Scalar& slope) { return x * select(x > 
 Tensor hardtanh(Op& op, const Tensor& x) {
   const Scalar low = op.real("min_val", -1).truncates().examples({-1, 0});
   const Scalar high = op.real("max_val", 1).truncates().examples({1, 6});
+  for (const auto& [bound, name] : {std::pair(low, "min_val"), {high, "max_val"}})
+    op.aten_requires(!op.dtype().is_unsigned() || bound > -1, name,
+                     "must not be negative for an unsigned dtype");
   return with_tangent(minimum(high, maximum(low, x)), select(x > low && x < high, d(x), 0));
 }
 
@@ -45,6 +48,7 @@ HG_OP(threshold) {
 }
 
 HG_OP(threshold_backward) {
+  op.aten_strides(Strides::ElementwiseReversed);
   op.takes(Also::Integers);
   const auto [g, x] = gradient_and_self(op);
   op.output("grad_input",
@@ -57,6 +61,7 @@ HG_OP(leaky_relu) {
 }
 
 HG_OP(leaky_relu_backward) {
+  op.aten_strides(Strides::ElementwiseReversed);
   const auto [g, x] = gradient_and_self(op);
   const Scalar slope = op.real("negative_slope");
   op.require(!op.flag("self_is_result") || slope >= 0, "negative_slope",
@@ -64,7 +69,10 @@ HG_OP(leaky_relu_backward) {
   op.output("grad_input", pullback(leaky_relu(x, slope), g, x));
 }
 
-HG_OP(hardtanh) { op.output("out", hardtanh(op, single(op, Also::Integers))); }
+HG_OP(hardtanh) {
+  op.aten_strides(Strides::LikeFirst);
+  op.output("out", hardtanh(op, single(op, Also::Integers)));
+}
 
 HG_OP(hardtanh_backward) {
   const auto [g, x] = gradient_and_self(op);

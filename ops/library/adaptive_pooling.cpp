@@ -38,6 +38,7 @@ class AdaptivePool {
 }  // namespace
 
 HG_OP(_adaptive_avg_pool2d) {
+  op.aten_strides(Strides::Image);
   const Resizing axes(op, 0);
   const Input x = op.input("self", axes.image());
   axes.declare_output_size(op, 0);
@@ -45,6 +46,7 @@ HG_OP(_adaptive_avg_pool2d) {
 }
 
 HG_OP(_adaptive_avg_pool2d_backward) {
+  op.aten_strides(Strides::Image);
   const Resizing axes(op, 0);
   const Input g = op.input("grad_output", axes.result());
   const Tensor x = op.input("self", axes.image());

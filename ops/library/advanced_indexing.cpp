@@ -39,12 +39,14 @@ Subscript subscript(Op& op) {
 }  // namespace
 
 HG_OP(index) {
+  op.aten_strides(Strides::Indexed);
   op.serves("_unsafe_index.Tensor");
   const Subscript in = subscript(op);
   op.output("out", in.shape, in.x.at({in.index}));
 }
 
 HG_OP(index_put) {
+  op.aten_strides(Strides::LikeFirst);
   op.serves("_index_put_impl");
   op.serves("_unsafe_index_put");
   const Subscript in = subscript(op);

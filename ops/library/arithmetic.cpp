@@ -31,6 +31,7 @@ HG_OP(sub) {
 }
 
 HG_OP(rsub) {
+  op.aten_strides(Strides::ElementwiseReversed);
   const Axis s = op.axes("S");
   const auto [a, b] = broadcast_pair(op, Also::Integers, Gives::Same, s);
   op.composite_output("out", {s}, call("sub", {b, a, op.real("alpha", 1)}));
@@ -49,15 +50,20 @@ HG_OP(addcmul) {
 
 HG_OP(addcdiv) {
   auto [self, first, second, value] = scaled_term(op);
+  op.aten_requires(first.dtype().is_floating() || second.dtype().is_floating(), "tensor1",
+                   "or tensor2 must be floating");
   op.output("out", self + value * first / second.domain(0.5, 3));
 }
 
 HG_OP(lerp) {
   op.promotes();
   const Axis s = op.axes("S");
-  const Tensor from = op.input("self", {s}).broadcasts();
-  const Tensor to = op.input("end", {s}).broadcasts();
-  const Tensor weight = op.input("weight", {s}).broadcasts();
+  const Input from = op.input("self", {s}).broadcasts();
+  const Input to = op.input("end", {s}).broadcasts();
+  const Input weight = op.input("weight", {s}).broadcasts();
+  op.aten_requires(to.dtype().is(from.dtype()), "end", "must have the dtype of self");
+  op.aten_requires(weight.rank() == 0 || weight.dtype().is(from.dtype()), "weight",
+                   "must have the dtype of self");
   op.output("out", with_tangent(lerp(from, to, weight),
                                 (1 - weight) * d(from) + weight * d(to) + (to - from) * d(weight)));
 }

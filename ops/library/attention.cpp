@@ -81,6 +81,7 @@ struct Attention {
 }  // namespace
 
 HG_OP(_scaled_dot_product_flash_attention_for_cpu) {
+  op.aten_strides(Strides::AsDefined);
   const Heads at(op);
   const Input q = op.input("query", at.queries());
   const Input k = op.input("key", at.keys());
@@ -116,6 +117,7 @@ HG_OP(_scaled_dot_product_flash_attention_for_cpu) {
 }
 
 HG_OP(_scaled_dot_product_flash_attention_for_cpu_backward) {
+  op.aten_strides(Strides::AsDefined);
   const Heads at(op);
   const Tensor g = op.input("grad_out", at.result());
   const Tensor q = op.input("query", at.queries());

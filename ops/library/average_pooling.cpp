@@ -42,6 +42,7 @@ class AveragePool {
 }  // namespace
 
 HG_OP(avg_pool2d) {
+  op.aten_strides(Strides::Image);
   op.takes(Also::Int64);
   const PoolAxes axes(op);
   const Input x = op.input("self", axes.image());
@@ -51,6 +52,7 @@ HG_OP(avg_pool2d) {
 }
 
 HG_OP(avg_pool2d_backward) {
+  op.aten_strides(Strides::Image);
   const PoolAxes axes(op);
   const Input g = op.input("grad_output", axes.result());
   const Tensor x = op.input("self", axes.image());

@@ -7,6 +7,7 @@ namespace {
 Tensor unchanged(const Tensor& y) { return y; }
 
 void define(Op& op, Tensor (*activation)(const Tensor&), bool may_train = true) {
+  op.aten_strides(Strides::Image);
   const BatchNorm norm(op);
   const Tensor x = op.input("input", norm.image());
   const Input weight = norm.per_channel(op, "weight", 1);
@@ -38,6 +39,7 @@ void define(Op& op, Tensor (*activation)(const Tensor&), bool may_train = true) 
   const Scalar count = size({norm.n, norm.s});
   op.require(count != 1 || !running_var.given(), "input",
              "has one value for each channel, too few for a running variance");
+  op.aten_requires(count > 0 && norm.c.size() > 0, "input", "must have an element in training");
   const Tensor unbiased = variance * (to_real(count) / (count - 1));
   running_mean.update(select(count > 0, lerp(running_mean, mean, momentum), running_mean));
   running_var.update(select(count > 0, lerp(running_var, unbiased, momentum), running_var));

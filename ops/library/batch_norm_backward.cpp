@@ -3,6 +3,7 @@
 using namespace halograd::dsl;
 
 HG_OP(native_batch_norm_backward) {
+  op.aten_strides(Strides::Image);
   const BatchNorm norm(op);
   const Tensor g = op.input("grad_out", norm.image());
   const Tensor x = op.input("input", norm.image());

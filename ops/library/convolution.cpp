@@ -140,6 +140,7 @@ class Convolution {
 }  // namespace
 
 HG_OP(convolution) {
+  op.aten_strides(Strides::Convolution);
   op.takes(Also::Integers);
   Input x = op.input("input", {});
   Input weight = op.input("weight", {});
@@ -158,6 +159,7 @@ HG_OP(convolution) {
 }
 
 HG_OP(convolution_backward) {
+  op.aten_strides(Strides::Image);
   Input g = op.input("grad_output", {});
   Input x = op.input("input", {});
   Input weight = op.input("weight", {});

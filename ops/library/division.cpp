@@ -24,6 +24,7 @@ HG_OP(div) {
     return;
   }
   op.takes(Also::IntegersAndBool);
+  op.aten_supports(!op.is_bool(), "rounding_mode", "is not implemented for bool");
   const Tensor divisor = checked(op, b);
   op.output("out", mode == "trunc" ? trunc(a / divisor) : floor_divide(a, divisor));
 }

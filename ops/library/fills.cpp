@@ -18,15 +18,20 @@ void triangle(Op& op, const std::string& name, Tensor (*keeps)(const Tensor&)) {
 
 }  // namespace
 
-HG_OP(clone) { op.output("out", single(op, Also::IntegersAndBool)); }
+HG_OP(clone) {
+  op.aten_strides(Strides::LikeFirst);
+  op.output("out", single(op, Also::IntegersAndBool));
+}
 
 HG_OP(_to_copy) {
+  op.aten_strides(Strides::LikeFirst);
   const Tensor x = single(op, Also::IntegersAndBool);
   op.dtype("dtype");
   op.output("out", x);
 }
 
 HG_OP(copy) {
+  op.aten_strides(Strides::LikeFirst);
   op.takes(Also::IntegersAndBool);
   const Axis s = op.axes("S");
   op.input("self", {s});
@@ -34,6 +39,7 @@ HG_OP(copy) {
 }
 
 HG_OP(fill) {
+  op.aten_strides(Strides::LikeFirst);
   op.takes(Also::IntegersAndBool);
   const Axis s = op.axes("S");
   op.input("self", {s});
@@ -41,6 +47,7 @@ HG_OP(fill) {
 }
 
 HG_OP(zero) {
+  op.aten_strides(Strides::LikeFirst);
   op.takes(Also::IntegersAndBool);
   const Axis s = op.axes("S");
   op.input("self", {s});
@@ -48,6 +55,7 @@ HG_OP(zero) {
 }
 
 HG_OP(masked_fill) {
+  op.aten_strides(Strides::RowMajor);
   op.takes(Also::IntegersAndBool);
   const Axis s = op.axes("S");
   const Tensor x = op.input("self", {s}).broadcasts();

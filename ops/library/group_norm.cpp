@@ -46,6 +46,7 @@ struct GroupNorm {
 }  // namespace
 
 HG_OP(native_group_norm) {
+  op.aten_strides(Strides::Image);
   const GroupNorm norm(op);
   const Tensor x = op.input("input", norm.image());
   const Input weight = norm.per_channel(op, "weight", 1);
@@ -58,6 +59,7 @@ HG_OP(native_group_norm) {
 }
 
 HG_OP(native_group_norm_backward) {
+  op.aten_strides(Strides::Image);
   const GroupNorm norm(op);
   const Tensor g = op.input("grad_out", norm.image());
   const Input x = op.input("input", norm.image());

@@ -4,6 +4,7 @@
 using namespace halograd::dsl;
 
 HG_OP(constant_pad_nd) {
+  op.aten_strides(Strides::Padded);
   constexpr int kMostPadded = 8;
   op.takes(Also::IntegersAndBool);
   const Axis batch = op.axes("B");
@@ -41,6 +42,7 @@ HG_OP(constant_pad_nd) {
 }
 
 HG_OP(cat) {
+  op.aten_strides(Strides::Image);
   op.takes(Also::IntegersAndBool);
   op.promotes();
   const Axis s = op.axes("S", 1);
@@ -51,6 +53,7 @@ HG_OP(cat) {
 }
 
 HG_OP(stack) {
+  op.aten_strides(Strides::Stacked);
   op.takes(Also::IntegersAndBool);
   op.promotes();
   const Axis s = op.axes("S");
@@ -62,6 +65,7 @@ HG_OP(stack) {
 
 // Reversing several dimensions is reversing their elements in row-major order.
 HG_OP(flip) {
+  op.aten_strides(Strides::LikeFirst);
   op.takes(Also::IntegersAndBool);
   const Axis s = op.axes("S");
   const Tensor x = op.input("self", {s});

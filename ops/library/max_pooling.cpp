@@ -18,6 +18,7 @@ Tensor first_inside(const Sliding& along) {
 }  // namespace
 
 HG_OP(max_pool2d_with_indices) {
+  op.aten_strides(Strides::Image);
   op.takes(Also::Integers);
   const PoolAxes axes(op);
   const Input x = op.input("self", axes.image());
@@ -35,6 +36,7 @@ HG_OP(max_pool2d_with_indices) {
 }
 
 HG_OP(max_pool2d_with_indices_backward) {
+  op.aten_strides(Strides::Image);
   const PoolAxes axes(op);
   const Input g = op.input("grad_output", axes.result());
   const Tensor x = op.input("self", axes.image());

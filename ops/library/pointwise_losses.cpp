@@ -23,6 +23,7 @@ Tensor squared_error(const Tensor& x, const Tensor& target) {
 }  // namespace
 
 HG_OP(mse_loss) {
+  op.aten_strides(Strides::Elementwise);
   op.promotes();
   const Axis s = op.axes("S");
   const Tensor x = op.input("self", {s}).broadcasts();
@@ -30,6 +31,7 @@ HG_OP(mse_loss) {
 }
 
 HG_OP(mse_loss_backward) {
+  op.aten_strides(Strides::RowMajor);
   const Axis s = op.axes("S");
   auto [g, x] = gradient_and(op, "self", s);
   const Tensor each = squared_error(x, op.input("target", {s}).broadcasts());
@@ -38,6 +40,7 @@ HG_OP(mse_loss_backward) {
 }
 
 HG_OP(binary_cross_entropy_with_logits) {
+  op.aten_strides(Strides::LikeSecond);
   op.promotes();
   const Axis s = op.axes("S");
   const Tensor x = op.input("self", {s});

@@ -57,6 +57,7 @@ HG_OP(bernoulli_tensor) {
 }
 
 HG_OP(native_dropout) {
+  op.aten_strides(Strides::Elementwise);
   const Axis s = op.axes("S");
   const Tensor x = op.input("input", {s});
   const Scalar asked = probability(op, {});
@@ -67,6 +68,7 @@ HG_OP(native_dropout) {
 }
 
 HG_OP(native_dropout_backward) {
+  op.aten_strides(Strides::Elementwise);
   op.takes(Also::IntegersAndBool, Gives::Float32);
   op.composite_derivatives();
   const Axis s = op.axes("S");

@@ -61,6 +61,7 @@ HG_OP(select_backward) {
 }
 
 HG_OP(slice_scatter) {
+  op.aten_strides(Strides::LikeFirst);
   op.takes(Also::IntegersAndBool);
   const Axis s = op.axes("S", 1);
   const Tensor x = op.input("self", {s});
@@ -69,6 +70,7 @@ HG_OP(slice_scatter) {
 }
 
 HG_OP(select_scatter) {
+  op.aten_strides(Strides::LikeFirst);
   op.takes(Also::IntegersAndBool);
   const Axis s = op.axes("S", 1);
   const Tensor x = op.input("self", {s});

@@ -66,6 +66,7 @@ HG_OP(gelu_backward) {
 }
 
 HG_OP(log_sigmoid_forward) {
+  op.aten_strides(Strides::RowMajor);
   const Tensor x = single(op);
   op.output("output", log_sigmoid(x));
   op.output("buffer", exp(-abs(x))).constant();

@@ -18,6 +18,7 @@ std::pair<Output, Output> leading(Op& op, const Tensor& x, const Axis& s, const 
 }  // namespace
 
 HG_OP(sort) {
+  op.aten_strides(Strides::LikeFirst);
   op.takes(Also::IntegersAndBool);
   const Axis s = op.axes("S");
   const Input x = op.input("self", {s});

@@ -66,6 +66,12 @@ class Bilinear {
 
 }  // namespace
 
-HG_OP(upsample_bilinear2d) { define_upsampling<Bilinear>(op); }
+HG_OP(upsample_bilinear2d) {
+  op.aten_strides(Strides::Image);
+  define_upsampling<Bilinear>(op);
+}
 
-HG_OP(upsample_bilinear2d_backward) { define_upsampling_backward<Bilinear>(op); }
+HG_OP(upsample_bilinear2d_backward) {
+  op.aten_strides(Strides::Image);
+  define_upsampling_backward<Bilinear>(op);
+}

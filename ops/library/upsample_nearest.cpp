@@ -43,6 +43,12 @@ class Nearest {
 
 }  // namespace
 
-HG_OP(upsample_nearest2d) { define_upsampling<Nearest>(op); }
+HG_OP(upsample_nearest2d) {
+  op.aten_strides(Strides::Image);
+  define_upsampling<Nearest>(op);
+}
 
-HG_OP(upsample_nearest2d_backward) { define_upsampling_backward<Nearest>(op); }
+HG_OP(upsample_nearest2d_backward) {
+  op.aten_strides(Strides::Image);
+  define_upsampling_backward<Nearest>(op);
+}

@@ -26,5 +26,9 @@ HG_OP(linalg_vector_norm) {
   const Tensor slope = select(is_extreme, sign(x) * wins / sum(wins, {reduced}), smooth);
   const Tensor tangent = sum(select(flat || ord == 0, 0, slope) * d(x), {reduced});
   op.output("out", in.result(), with_tangent(y, tangent));
-  op.dtype("dtype");
+  const Scalar converts = op.dtype("dtype");
+  const DTypeOf own = in.x.dtype();
+  op.aten_requires(own.is_floating(), "self", "must be floating");
+  op.aten_requires(!converts || own.is(op.dtype()) || own.bits() < op.dtype().bits(), "dtype",
+                   "cannot hold that of self");
 }

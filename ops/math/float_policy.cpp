@@ -21,7 +21,11 @@ Expr FloatPolicy::multiply_add(const Expr& a, const Expr& b, const Expr& c) cons
   if (!has_fma_ || !a.type().is_float()) return a * b + c;
   // Halide 21 has no FMA of its own. It calls this once a lane, and LLVM packs the calls again.
   const char* intrinsic = a.type().bits() == 32 ? "llvm.fma.f32" : "llvm.fma.f64";
-  return Call::make(a.type(), intrinsic, {a, b, c}, Call::PureExtern);
+  return pure_call(intrinsic, {a, b, c});
+}
+
+Expr FloatPolicy::pure_call(const char* name, const std::vector<Expr>& args) {
+  return Call::make(args[0].type(), name, args, Call::PureExtern);
 }
 
 Expr FloatPolicy::negate(const Expr& x) {

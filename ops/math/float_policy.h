@@ -20,6 +20,8 @@ class FloatPolicy {
   [[nodiscard]] Halide::Expr multiply_add(const Halide::Expr& a, const Halide::Expr& b,
                                           const Halide::Expr& c) const;
 
+  /// A call of libm or of LLVM, with the type of its first argument.
+  static Halide::Expr pure_call(const char* name, const std::vector<Halide::Expr>& args);
   /// Halide's `-x` is `0 - x`, which loses the sign of zero.
   static Halide::Expr negate(const Halide::Expr& x);
   /// Halide's `<=` is true for NaN on x86.

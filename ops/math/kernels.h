@@ -1,4 +1,4 @@
-// The kernels behind math_functions.h. docs/math.md gives their errors.
+// The kernels behind math_primitives.def. docs/math.md gives their errors.
 #pragma once
 
 #include "ops/math/format.h"
@@ -33,6 +33,9 @@ Expr fmod(const Format& f, const Expr& x, const Expr& y);
 Expr sigmoid(const Format& f, const Expr& x);
 Expr round(const Format& f, const Expr& x);
 Expr floor(const Format& f, const Expr& x);
+Expr uniform(const Format& f, const Expr& seed, const Expr& position);
+/// Given `general`, which is pow(x, y).
+Expr scalar_pow(const Format& f, const Expr& x, const Expr& y, const Expr& general);
 /// Given `rest`, which is fmod(x, y).
 Expr floor_divide(const Format& f, const Expr& x, const Expr& y, const Expr& rest);
 

@@ -4,6 +4,7 @@
 
 #include "ops/math/kernels.h"
 #include "ops/math/polynomials.h"
+#include "ops/math/rare_branch.h"
 #include "ops/math/vector_math.h"
 
 namespace halograd::internal {
@@ -116,6 +117,17 @@ Expr atanh(const Format& f, const Expr& x) {
   const Expr a = f.abs(x);
   const Expr ratio = (a + a) / (1.0F - a);
   return f.flip_sign(0.5F * log1p(f, select(a < 0.5F, f.fma(a, ratio, a + a), ratio)), x);
+}
+
+Expr scalar_pow(const Format& f, const Expr& x, const Expr& y, const Expr& general) {
+  const auto is = [&](double exponent) { return f.abs(y) == f.number(exponent); };
+  const Expr one = f.number(1);
+  const Expr is_negative = y < f.number(0);
+  const Expr product = select(is(2), x * x, is(1), x, is(3), x * x * x, one);
+  const Expr positive = rarely(is(0.5), sqrt(x), product);
+  const Expr simple = rarely(is_negative, one / positive, positive);
+  const Expr is_simple = is(0) || is(0.5) || is(1) || is(2) || y == f.number(3);
+  return rarely(!is_simple, general, simple);
 }
 
 Expr pow(const Format& f, const Expr& x, const Expr& y) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "runtime/core/errors.h"
-#include "runtime/core/execute.h"
-#include "runtime/core/strided.h"
+#include "runtime/base/errors.h"
+#include "runtime/call/execute.h"
 #include "runtime/device/device_scope.h"
+#include "runtime/tensor/strided.h"
 
 namespace halograd::python {
 namespace {

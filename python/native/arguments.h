@@ -2,7 +2,7 @@
 #pragma once
 
 #include "python/native/host.h"
-#include "runtime/core/registry.h"
+#include "runtime/packs/registry.h"
 
 namespace halograd::python {
 

@@ -7,7 +7,7 @@
 #include "python/native/gil.h"
 #include "python/native/layout.h"
 #include "python/native/needs.h"
-#include "runtime/core/strided.h"
+#include "runtime/tensor/strided.h"
 
 namespace halograd::python {
 namespace {

@@ -81,6 +81,6 @@ nb::tuple tuple_of(const Range& range) {
 void bind_numpy(nb::module_& module);
 void bind_torch(nb::module_& module);
 void bind_derivatives(nb::class_<Host>& host);
-void bind_symbolic(nb::class_<Host>& host);
+void bind_symbolic(nb::module_& module, nb::class_<Host>& host);
 
 }  // namespace halograd::python

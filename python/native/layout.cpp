@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/core/registry.h"
-#include "runtime/core/strided.h"
+#include "runtime/packs/registry.h"
+#include "runtime/tensor/strided.h"
 
 namespace halograd::python {
 namespace {
@@ -92,6 +92,87 @@ bool prefers_channels_last(const Op& op, const Arguments& arguments) {
   return false;
 }
 
+Sizes image_strides(const Op& op, const Arguments& arguments, const Sizes& shape) {
+  return is_image(shape) && prefers_channels_last(op, arguments) ? channels_last_strides(shape)
+                                                                 : row_major_strides(shape);
+}
+
+Tensor shaped(const Sizes& shape, const Sizes& strides) {
+  return Tensor::borrow(nullptr, shape, strides, DType::F32);
+}
+
+/// ATen convolves a contiguous copy of a sequence, as an image of one row.
+Sizes sequence_strides(const Tensor& input, const Tensor& weight, const Sizes& shape) {
+  const auto as_image = [](const Tensor& line) {
+    const Sizes& strides = line.strides();
+    return shaped({line.size(0), line.size(1), 1, line.size(2)},
+                  {strides[0], strides[1], line.size(2) * strides[2], strides[2]});
+  };
+  Sizes strides = row_major_strides(shape);
+  if (looks_channels_last(as_image(weight)) ||
+      (input.is_contiguous() && looks_channels_last(as_image(input))))
+    strides = {strides[0], 1, shape[1]};
+  return strides;
+}
+
+Sizes stacked_strides(const Arguments& arguments, const Sizes& shape) {
+  const Tensors& parts = arguments[0].tensors;
+  const int64_t asked = arguments[1].numbers.empty() ? 0 : arguments[1].numbers[0].integer();
+  const int64_t dim = asked < 0 ? asked + std::ssize(shape) : asked;
+  if (dim == parts[0].rank() || !std::ranges::all_of(parts, looks_channels_last))
+    return row_major_strides(shape);
+  Sizes joined = parts[0].shape();
+  joined[dim] *= std::ssize(parts);
+  Sizes strides = channels_last_strides(joined);
+  strides.insert(strides.begin() + dim, strides[dim] * parts[0].size(dim));
+  return strides;
+}
+
+/// The source takes part with no step along the dimensions that the indices span.
+std::optional<Sizes> indexed_strides(const Arguments& arguments, const Sizes& shape) {
+  const Tensor& source = arguments[0].tensors[0];
+  Tensors indices;
+  Sizes dims;
+  Sizes kept;
+  for (int dim = 0; dim < source.rank(); ++dim) {
+    if (dim + 1 < std::ssize(arguments) && !arguments[dim + 1].tensors.empty()) {
+      indices.push_back(arguments[dim + 1].tensors[0]);
+      dims.push_back(dim);
+    } else {
+      kept.push_back(source.strides()[dim]);
+    }
+  }
+  if (dims.empty() || (std::ranges::count(shape, 1) == 0 && source.is_contiguous() &&
+                       std::ranges::all_of(indices, &Tensor::is_contiguous)))
+    return {};
+  const int64_t first = dims.back() - dims[0] < std::ssize(dims) ? dims[0] : 0;
+  const int64_t spanned = std::ssize(shape) - std::ssize(kept);
+  const Sizes points(shape.begin() + first, shape.begin() + first + spanned);
+  kept.insert(kept.begin() + first, spanned, 0);
+  std::vector<Sizes> models{kept};
+  for (const Tensor& index : indices) {
+    Sizes& strides = models.emplace_back(shape.size(), 0);
+    const Sizes own = internal::expanded_strides(layout_of(index), points).value_or(Sizes());
+    std::ranges::copy(own, strides.begin() + first);
+    // A view gives its added dimensions of size 1 a stride, which has a say too.
+    const int64_t outer = own.empty() ? 1 : own[0] * points[0];
+    for (int64_t dim = 0; dim < std::ssize(shape); ++dim) {
+      if (shape[dim] != 1 || (dim >= first && dim < first + spanned)) continue;
+      strides[dim] = dim < first ? outer : own.empty() ? 1 : own.back();
+    }
+  }
+  Tensors views;
+  std::vector<const internal::TensorLayout*> layouts;
+  layouts.reserve(models.size());
+  for (const Sizes& strides : models)
+    layouts.push_back(&layout_of(views.emplace_back(shaped(shape, strides))));
+  return internal::strides_like(shape, layouts);
+}
+
+bool only_crops(const Argument& widths) {
+  return std::ranges::none_of(widths.numbers, [](const Sym& width) { return width.integer() > 0; });
+}
+
 }  // namespace
 
 Sizes dense_strides(const Tensor& tensor) {
@@ -99,22 +180,49 @@ Sizes dense_strides(const Tensor& tensor) {
   return is_dense(layout) ? layout.strides : internal::strides_like(layout.shape, {&layout});
 }
 
-Sizes strides_for(Layout layout, const Op& op, const Arguments& arguments, const Sizes& shape) {
+std::optional<Sizes> strides_for(Layout layout, const Op& op, const Arguments& arguments,
+                                 const Sizes& shape) {
+  const auto tensor = [&](size_t index) {
+    const bool is_given = index < arguments.size() && !arguments[index].tensors.empty();
+    return is_given ? arguments[index].tensors[0] : Tensor();
+  };
+  const Tensor first = tensor(0);
+  const Tensor second = tensor(1);
+  const bool is_empty = std::ranges::count(shape, 0) != 0;
   switch (layout) {
     case Layout::Elementwise:
     case Layout::ElementwiseReversed:
       return elementwise_strides(arguments, shape, layout == Layout::ElementwiseReversed);
     case Layout::ChannelsLast:
       return channels_last_strides(shape);
-    case Layout::ImageFormat:
-      if (is_image(shape) && prefers_channels_last(op, arguments))
-        return channels_last_strides(shape);
-      break;
     case Layout::LikeFirst:
-      if (!arguments[0].tensors.empty() && arguments[0].tensors[0].shape() == shape)
-        return dense_strides(arguments[0].tensors[0]);
+    case Layout::LikeSecond: {
+      const Tensor& model = layout == Layout::LikeFirst ? first : second;
+      if (model.defined() && model.shape() == shape) return dense_strides(model);
       break;
-    case Layout::Own:
+    }
+    case Layout::Convolution:
+      if (shape.size() == 3 && !is_empty && first.defined() && second.defined() &&
+          first.rank() == 3 && second.rank() == 3)
+        return sequence_strides(first, second, shape);
+      return image_strides(op, arguments, shape);
+    case Layout::Padded:
+      if (!is_empty && first.defined() && first.rank() == std::ssize(shape) &&
+          arguments.size() > 1 && !first.is_contiguous() && only_crops(arguments[1]))
+        return dense_strides(shaped(shape, first.strides()));
+      return image_strides(op, arguments, shape);
+    case Layout::Image:
+      return image_strides(op, arguments, shape);
+    case Layout::Stacked:
+      if (!is_empty && first.defined() && first.rank() + 1 == std::ssize(shape) &&
+          arguments.size() > 1)
+        return stacked_strides(arguments, shape);
+      break;
+    case Layout::Indexed:
+      return is_empty || !first.defined() ? std::nullopt : indexed_strides(arguments, shape);
+    case Layout::AsDefined:
+    case Layout::Unstated:
+      return {};
     case Layout::RowMajor:
       break;
   }

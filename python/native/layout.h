@@ -2,25 +2,21 @@
 #pragma once
 
 #include "halograd/op.h"
+#include "ops/ir/descriptor.h"
 
 namespace halograd::python {
 
-enum class Layout : uint8_t {
-  Own,  ///< What the op's definition says.
-  RowMajor,
-  ChannelsLast,
-  Elementwise,  ///< The order of dimensions on which the inputs agree; the first has priority.
-  ElementwiseReversed,  ///< The same, but the last has priority.
-  LikeFirst,            ///< As empty_like() of the first input.
-  ImageFormat,          ///< Channels-last if an input looks so, and else row-major.
-};
+/// Unstated stands for a call that is not one of ATen's, whose results lie as the op defines.
+using Layout = internal::Strides;
 
-inline bool is_elementwise(Layout layout) {
-  return layout == Layout::Elementwise || layout == Layout::ElementwiseReversed;
+inline bool is_pointwise(Layout layout) {
+  return layout == Layout::Elementwise || layout == Layout::ElementwiseReversed ||
+         layout == Layout::LikeSecond;
 }
 
-/// For any layout but Own.
-Sizes strides_for(Layout layout, const Op& op, const Arguments& arguments, const Sizes& shape);
+/// Nothing if the strides of the op's definition will do.
+std::optional<Sizes> strides_for(Layout layout, const Op& op, const Arguments& arguments,
+                                 const Sizes& shape);
 /// The tensor's strides if it is dense, and else dense ones in the same order.
 Sizes dense_strides(const Tensor& tensor);
 

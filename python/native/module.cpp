@@ -5,16 +5,17 @@
 #include <algorithm>
 #include <iostream>
 
+#include "cli/tuner/tune.h"
 #include "halograd/runtime.h"
 #include "python/native/arguments.h"
-#include "runtime/core/execute.h"
-#include "runtime/core/memory.h"
-#include "runtime/tuner/tune.h"
+#include "python/native/layout.h"
+#include "runtime/base/memory.h"
+#include "runtime/call/execute.h"
 
 namespace halograd::python {
 namespace {
 
-using internal::NodeKind;
+namespace ir = internal::ir;
 using internal::Parameter;
 using internal::ParameterKind;
 using internal::Role;
@@ -48,8 +49,7 @@ bool mixes_positions(const Variant& variant) {
   for (size_t id = needed.size(); id-- > 0;) {
     const internal::Node& node = variant.nodes[id];
     if (!needed[id]) continue;
-    if (node.over != 0 || node.kind == NodeKind::Coordinate || node.kind == NodeKind::Plain)
-      return true;
+    if (node.over != 0 || node.is<ir::Coordinate, ir::Plain>()) return true;
     for (const internal::NodeId operand : node.args) needed[operand] = true;
   }
   return false;
@@ -69,6 +69,11 @@ bool is_elementwise(const Op& op) {
   return std::all_of(own.variants.begin(), own.variants.end(), holds) &&
          std::none_of(own.parameters.begin(), own.parameters.end(),
                       [](const Parameter& parameter) { return parameter.list || parameter.seed; });
+}
+
+Layout aten_layout(const Op& op) {
+  if (op.loaded().aten_strides != Layout::Unstated) return op.loaded().aten_strides;
+  return is_elementwise(op) ? Layout::Elementwise : Layout::RowMajor;
 }
 
 /// Whether a VJP may read the old value of a state that the op has overwritten.
@@ -120,6 +125,7 @@ void bind_registry(nb::module_& module) {
       .def_prop_ro("has_jvp",
                    [](const Op& op) { return op.loaded().jvp != internal::Source::None; })
       .def_prop_ro("is_elementwise", is_elementwise)
+      .def_prop_ro("aten_layout", aten_layout)
       .def_prop_ro("rereads_state", rereads_state);
 
   module.def("all_ops", [] {
@@ -157,14 +163,26 @@ NB_MODULE(_native, module) {
   bind_registry(module);
   nb::class_<Host> host(module, "Host");
   bind_derivatives(host);
-  bind_symbolic(host);
+  bind_symbolic(module, host);
   bind_numpy(module);
   bind_torch(module);
   module.def("version", hg_version);
   module.def("release_cached_memory", halograd::release_cached_memory);
   module.def("release_cached_buffers", halograd::internal::release_cached_buffers);
-  module.def("tune", [](const std::vector<std::string>& words, const std::string& pack) {
-    return halograd::tuner::tune(words, {pack}, std::cout, std::cerr);
+  using halograd::tuner::TuneOptions;
+  nb::class_<TuneOptions>(module, "TuneOptions")
+      .def(nb::init<>())
+      .def_rw("calls", &TuneOptions::calls)
+      .def_rw("shapes", &TuneOptions::shapes)
+      .def_rw("packs", &TuneOptions::packs)
+      .def_rw("table", &TuneOptions::table)
+      .def_rw("device", &TuneOptions::device)
+      .def_rw("seconds", &TuneOptions::seconds)
+      .def_rw("any_op", &TuneOptions::any_op)
+      .def_rw("any_shape", &TuneOptions::any_shape)
+      .def_rw("cold", &TuneOptions::cold);
+  module.def("tune", [](const TuneOptions& options) {
+    return halograd::tuner::tune(options, std::cout, std::cerr);
   });
   module.def("thread_count", halograd::thread_count);
   module.def("set_thread_count", halograd::set_thread_count);

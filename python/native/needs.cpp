@@ -1,7 +1,7 @@
 #include "python/native/needs.h"
 
-#include "runtime/core/execute.h"
-#include "runtime/tape/composite.h"
+#include "runtime/call/execute.h"
+#include "runtime/program/composite.h"
 
 namespace halograd::python {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "python/native/arguments.h"
-#include "runtime/core/prepared_call.h"
+#include "runtime/call/prepared_call.h"
 
 namespace halograd::python {
 

@@ -1,20 +1,49 @@
-// Shapes and composite VJPs over symbols. An expression goes to Python as text in its notation.
+// Shapes and programs over symbols.
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "python/native/arguments.h"
-#include "runtime/core/execute.h"
-#include "runtime/tape/composite.h"
+#include "runtime/call/execute.h"
+#include "runtime/program/composite.h"
+#include "runtime/program/reversal.h"
+#include "runtime/shapes/symbolic.h"
 
 namespace halograd::python {
 namespace {
 
 using internal::BoundCall;
 using internal::ParameterKind;
+using internal::Value;
+using internal::Values;
 
+nb::object value_of(const Sym& number);
+
+nb::object value_of(const internal::Atom& atom) {
+  if (atom.formula == nullptr) return nb::cast(atom.text);
+  nb::list parts;
+  parts.append(atom.formula->operation);
+  for (const Sym& operand : atom.formula->operands) parts.append(value_of(operand));
+  return nb::tuple(parts);
+}
+
+/// A number, the name of a symbol, or a tuple of an operation's name and its operands.
 nb::object value_of(const Sym& number) {
-  if (!number.is_constant()) return nb::cast(number.text());
-  if (number.is_bool()) return nb::cast(number.integer() != 0);
-  return number.is_real() ? nb::cast(number.real()) : nb::cast(number.integer());
+  if (number.is_constant()) {
+    if (number.is_bool()) return nb::cast(number.integer() != 0);
+    return number.is_real() ? nb::cast(number.real()) : nb::cast(number.integer());
+  }
+  const auto fold = [](const char* operation, const nb::list& operands) {
+    return operands.size() == 1 ? nb::object(operands[0])
+                                : nb::make_tuple(operation) + nb::tuple(operands);
+  };
+  nb::list terms;
+  for (const auto& [atoms, coefficient] : number.polynomial().terms) {
+    nb::list factors;
+    if (coefficient != 1 || atoms.empty()) factors.append(coefficient);
+    for (const internal::Atom& atom : atoms) factors.append(value_of(atom));
+    terms.append(fold("product", factors));
+  }
+  return fold("sum", terms);
 }
 
 nb::list values_of(const std::vector<Sym>& numbers) {
@@ -23,77 +52,138 @@ nb::list values_of(const std::vector<Sym>& numbers) {
   return values;
 }
 
-/// The shape of each output or None, and the conditions on the symbols.
+/// The shape of each output or None, and each condition on the symbols with its text.
 nb::tuple shapes(const Host& host, const Op& op, const nb::list& values) {
   return host.guarded([&] {
     const BoundCall call(op.loaded(), Reader(host, op).spec_arguments(values));
     nb::list found;
     for (const std::optional<TensorSpec>& output : call.outputs)
       found.append(output ? nb::object(values_of(output->shape)) : nb::none());
-    return nb::make_tuple(found, tuple_of(call.constraints));
+    nb::list conditions;
+    for (const internal::Constraint& constraint : call.constraints)
+      conditions.append(nb::make_tuple(value_of(constraint.condition), constraint.text()));
+    return nb::make_tuple(found, conditions);
   });
 }
 
-/// As (ids of tensors, numbers, dtype), or None if it is left out.
-nb::object argument_of(const Host& host, const ArgumentOf<Trace::Value>& argument) {
-  if (!argument.given) return nb::none();
-  nb::list ids;
-  for (const Trace::Value value : argument.tensors) ids.append(value.id);
-  return nb::make_tuple(ids, values_of(argument.numbers),
-                        argument.dtype ? host.dtype_object(*argument.dtype) : nb::none());
-}
-
-nb::list ids_by_place(const Reader& reader, const std::vector<std::vector<Trace::Value>>& slots) {
-  nb::list ids;
-  for (const auto& [parameter, entry] : reader.places)
-    ids.append(entry && *entry < slots[parameter].size() ? slots[parameter][*entry].id : -1);
+/// An id of -1 stands for none.
+std::vector<int> ids_of(const Values& values) {
+  std::vector<int> ids;
+  for (const Value value : values) ids.push_back(value.id);
   return ids;
 }
 
-/// The calls, the ids of the inputs, outputs, cotangents and gradients, and the (id, number) of
-/// each input for which a number stands. An id of -1 stands for none.
-nb::tuple trace_vjp(const Host& host, const Op& op, const nb::list& values, const nb::list& wanted,
-                    const nb::list& has_cotangent) {
-  return host.guarded([&] {
+/// An op's composite VJP, by the ids of its values.
+class Program {
+ public:
+  Program(const Host& host, const Op& op, const nb::list& values, const nb::list& wanted,
+          const std::vector<bool>& has_cotangent)
+      : host_(host) {
     Reader reader(host, op);
     const BoundCall call(op.loaded(), reader.spec_arguments(values));
-    std::vector<bool> present;
-    for (const nb::handle flag : has_cotangent) present.push_back(nb::cast<bool>(flag));
-    const Trace trace = internal::trace_vjp(
-        call, internal::wanted_gradients(call, reader.stop_gradients(wanted)), present);
-
-    nb::list calls;
-    for (const Trace::Call& step : trace.calls) {
-      nb::list arguments;
-      nb::list results;
-      for (const auto& argument : step.arguments) arguments.append(argument_of(host, argument));
-      for (const Trace::Value result : step.results) results.append(result.id);
-      calls.append(nb::make_tuple(step.op, arguments, results));
+    Trace& trace = tracer_.trace;
+    trace = internal::trace_vjp(
+        call, internal::wanted_gradients(call, reader.stop_gradients(wanted)), has_cotangent);
+    for (const auto& [parameter, entry] : reader.places) {
+      const auto id_in = [&, entry = entry](const Values& slot) {
+        return entry && *entry < slot.size() ? slot[*entry].id : -1;
+      };
+      inputs.push_back(id_in(trace.inputs[parameter]));
+      gradients.push_back(id_in(trace.results[parameter]));
     }
-    const auto by_output = [](const std::vector<std::vector<Trace::Value>>& slots) {
-      nb::list ids;
-      for (const auto& slot : slots) ids.append(slot.empty() ? -1 : slot[0].id);
-      return ids;
-    };
-    nb::list numbers;
+    for (const Values& slot : trace.outputs) outputs.push_back(slot.empty() ? -1 : slot[0].id);
+    for (const Values& slot : trace.grad_outputs)
+      cotangents.push_back(slot.empty() ? -1 : slot[0].id);
     for (size_t index = 0; index < call.arguments.size(); ++index) {
       const std::vector<Sym>& own = call.arguments[index].numbers;
       if (call.op.parameters[index].kind != ParameterKind::Tensor || own.empty()) continue;
-      for (const Trace::Value input : trace.inputs[index]) {
+      for (const Value input : trace.inputs[index]) {
         numbers.append(nb::make_tuple(input.id, value_of(own[0]),
                                       host.dtype_object(trace.values[input.id].dtype)));
       }
     }
-    return nb::make_tuple(calls, ids_by_place(reader, trace.inputs), by_output(trace.outputs),
-                          by_output(trace.grad_outputs), ids_by_place(reader, trace.results),
-                          numbers);
-  });
-}
+  }
+
+  /// Appends the reverse pass. Gives a new input for the cotangent of each of `results`, and the
+  /// gradient of each of `sources`.
+  nb::tuple pull_back(const std::vector<int>& results, const std::vector<int>& sources) {
+    return host_.guarded([&] {
+      Values from;
+      Values seeds;
+      Values moving;
+      for (const int id : results) {
+        from.push_back({id});
+        seeds.push_back(id < 0 ? Value{} : tracer_.input(tracer_.spec({id})));
+      }
+      for (const int id : sources) {
+        if (id >= 0) moving.push_back({id});
+      }
+      // PyTorch then sees each VJP as one op, which runs its kernels.
+      const auto as_one_call = [](internal::Tracer& tracer, const Trace::Call& call,
+                                  const Values& given, const SlotFlags& wanted) {
+        return tracer.vjp(call, given, wanted);
+      };
+      internal::Reversal reversal(tracer_, 0, moving, as_one_call);
+      reversal.run(from, seeds);
+      Values found;
+      for (const int id : sources) found.push_back(reversal.take({id}));
+      return nb::make_tuple(ids_of(seeds), ids_of(found));
+    });
+  }
+
+  /// Each as (kind, op, arguments, results, outputs, cotangents).
+  [[nodiscard]] nb::list calls() const {
+    nb::list all;
+    for (const Trace::Call& call : tracer_.trace.calls) {
+      nb::list arguments;
+      for (const auto& argument : call.arguments) arguments.append(argument_of(argument));
+      all.append(nb::make_tuple(call.kind, call.op, arguments, ids_of(call.results),
+                                ids_of(call.outputs), ids_of(call.cotangents)));
+    }
+    return all;
+  }
+
+  std::vector<int> inputs, gradients;    ///< For each tensor among the arguments.
+  std::vector<int> outputs, cotangents;  ///< For each output.
+  nb::list numbers;  ///< (id, number, dtype) where a number stands for an input.
+
+ private:
+  /// As (ids of tensors, numbers, dtype), or None if it is left out.
+  [[nodiscard]] nb::object argument_of(const ArgumentOf<Value>& argument) const {
+    if (!argument.given) return nb::none();
+    return nb::make_tuple(ids_of(argument.tensors), values_of(argument.numbers),
+                          argument.dtype ? host_.dtype_object(*argument.dtype) : nb::none());
+  }
+
+  const Host& host_;
+  internal::Tracer tracer_;
+};
 
 }  // namespace
 
-void bind_symbolic(nb::class_<Host>& host) {
-  host.def("shapes", shapes).def("trace_vjp", trace_vjp);
+void bind_symbolic(nb::module_& module, nb::class_<Host>& host) {
+  nb::enum_<Trace::Kind>(module, "CallKind")
+      .value("OP", Trace::Kind::Op)
+      .value("VJP", Trace::Kind::Vjp)
+      .value("FULL", Trace::Kind::Full)
+      .value("PERMUTE", Trace::Kind::Permute)
+      .value("RESHAPE", Trace::Kind::Reshape)
+      .value("EXPAND", Trace::Kind::Expand)
+      .value("NARROW", Trace::Kind::Narrow)
+      .value("CONVERT", Trace::Kind::Convert);
+  nb::class_<Program>(module, "Program")
+      .def("pull_back", &Program::pull_back)
+      .def("calls", &Program::calls)
+      .def_ro("inputs", &Program::inputs)
+      .def_ro("gradients", &Program::gradients)
+      .def_ro("outputs", &Program::outputs)
+      .def_ro("cotangents", &Program::cotangents)
+      .def_ro("numbers", &Program::numbers);
+  const auto trace_vjp = [](const Host& self, const Op& op, const nb::list& values,
+                            const nb::list& wanted, const std::vector<bool>& has_cotangent) {
+    return self.guarded([&] { return Program(self, op, values, wanted, has_cotangent); });
+  };
+  host.def("shapes", shapes).def("trace_vjp", trace_vjp, nb::keep_alive<0, 1>());
 }
 
 }  // namespace halograd::python

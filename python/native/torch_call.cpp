@@ -6,22 +6,21 @@
 #include "python/native/torch_cuda.h"
 #include "python/native/torch_host.h"
 #include "runtime/api/calls.h"
-#include "runtime/core/errors.h"
-#include "runtime/core/execute.h"
-#include "runtime/core/shorthands.h"
-#include "runtime/core/strided.h"
+#include "runtime/base/errors.h"
+#include "runtime/call/execute.h"
+#include "runtime/call/shorthands.h"
+#include "runtime/tensor/strided.h"
 
 namespace halograd::python {
 namespace {
 
 using internal::BoundCall;
+using internal::category;
 using internal::fail;
 using internal::ParameterKind;
 using internal::Role;
 using internal::Slot;
 using internal::ValueType;
-
-int category(DType dtype) { return is_floating(dtype) ? 2 : dtype == DType::Bool ? 0 : 1; }
 
 /// A call whose arguments are read and checked.
 class TorchCall {
@@ -34,6 +33,10 @@ class TorchCall {
         reader_(host, op),
         given_(reader_.arguments(values)) {
     bind();
+    if (layout != Layout::Unstated) {
+      for (const internal::Requirement& requirement : call_->variant->aten_requirements)
+        call_->entries[0].check(requirement);
+    }
     follow_default_dtype();
   }
 
@@ -142,15 +145,13 @@ class TorchCall {
   }
 
   [[nodiscard]] std::vector<internal::SharedLayout> output_layouts() const {
-    if (layout_ == Layout::Own) return internal::output_layouts(*prepared_);
-    std::vector<internal::SharedLayout> planned(call_->outputs.size());
-    for (size_t output = 0; output < planned.size(); ++output) {
-      const std::optional<TensorSpec>& spec = call_->outputs[output];
-      if (!spec) continue;
-      const Sizes shape = internal::to_sizes(spec->shape);
-      internal::checked_numel(op_.name(), shape);
-      planned[output] =
-          internal::make_layout(spec->dtype, shape, strides_for(layout_, op_, given_, shape));
+    std::vector<internal::SharedLayout> planned = internal::output_layouts(*prepared_);
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): value() checks.
+    const Arguments arguments = op_.loaded().takes_masks ? request_.value().arguments() : given_;
+    for (internal::SharedLayout& output : planned) {
+      if (output == nullptr) continue;
+      if (std::optional<Sizes> strides = strides_for(layout_, op_, arguments, output->shape))
+        output = internal::make_layout(output->dtype, output->shape, std::move(*strides));
     }
     return planned;
   }
@@ -219,8 +220,7 @@ class TorchCall {
       // Of the other ops, some of ATen's convert their results and some refuse.
       const bool converts = op_.loaded().promotes || result.dtype() == DType::Bool ||
                             call_->variant->integer_result == internal::IntegerResult::Float32;
-      if (!converts || !is_elementwise(layout_))
-        fail(op_.name(), name, why, ErrorKind::Unsupported);
+      if (!converts || !is_pointwise(layout_)) fail(op_.name(), name, why, ErrorKind::Unsupported);
     }
     if (internal::repeats_elements(target)) {
       fail(op_.name(), name, "is written, but more than one element has the same memory location",
@@ -246,7 +246,7 @@ class TorchCall {
         const bool same = input.raw_data() == target.raw_data() &&
                           input.numel() == target.numel() && input.strides() == target.strides();
         const bool is_self = index == 0 && name == "self";
-        if (is_self || (!moves_elements && (same || !is_elementwise(layout_)))) continue;
+        if (is_self || (!moves_elements && (same || !is_pointwise(layout_)))) continue;
         fail(op_.name(), name, why() + "; clone() it first");
       }
     }

@@ -3,9 +3,9 @@
 
 #include <unordered_map>
 
-#include "runtime/core/registry.h"
-#include "runtime/core/strided.h"
 #include "runtime/device/device_scope.h"
+#include "runtime/packs/registry.h"
+#include "runtime/tensor/strided.h"
 
 namespace halograd::python {
 namespace {

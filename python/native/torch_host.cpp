@@ -4,9 +4,9 @@
 
 #include "python/native/gil.h"
 #include "python/native/torch_cuda.h"
-#include "runtime/core/memory.h"
-#include "runtime/core/strided.h"
+#include "runtime/base/memory.h"
 #include "runtime/device/devices.h"
+#include "runtime/tensor/strided.h"
 
 namespace halograd::python {
 
@@ -189,13 +189,19 @@ bool TorchHost::has_dual_level() const {
 
 void bind_torch(nb::module_& module) {
   nb::enum_<Layout>(module, "Layout")
-      .value("OWN", Layout::Own)
+      .value("OWN", Layout::Unstated)
+      .value("AS_DEFINED", Layout::AsDefined)
       .value("ROW_MAJOR", Layout::RowMajor)
       .value("CHANNELS_LAST", Layout::ChannelsLast)
       .value("ELEMENTWISE", Layout::Elementwise)
       .value("ELEMENTWISE_REVERSED", Layout::ElementwiseReversed)
       .value("LIKE_FIRST", Layout::LikeFirst)
-      .value("IMAGE_FORMAT", Layout::ImageFormat);
+      .value("LIKE_SECOND", Layout::LikeSecond)
+      .value("IMAGE", Layout::Image)
+      .value("CONVOLUTION", Layout::Convolution)
+      .value("PADDED", Layout::Padded)
+      .value("STACKED", Layout::Stacked)
+      .value("INDEXED", Layout::Indexed);
   nb::class_<TorchHost, Host> host(module, "TorchHost");
   host.def(nb::init<const nb::module_&, nb::callable, nb::callable, nb::handle>(), nb::arg(),
            nb::arg(), nb::arg(), nb::arg().none())

@@ -5,7 +5,7 @@
 
 #include "python/native/host.h"
 #include "python/native/layout.h"
-#include "runtime/core/tensor_layout.h"
+#include "runtime/tensor/tensor_layout.h"
 
 namespace halograd::python {
 

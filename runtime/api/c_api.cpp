@@ -4,12 +4,12 @@
 #include "halograd/halograd.h"
 #include "halograd/runtime.h"
 #include "runtime/api/text.h"
-#include "runtime/core/deliveries.h"
-#include "runtime/core/errors.h"
-#include "runtime/core/execute.h"
-#include "runtime/core/strided.h"
-#include "runtime/core/thread_pool.h"
+#include "runtime/base/errors.h"
+#include "runtime/base/thread_pool.h"
+#include "runtime/call/deliveries.h"
+#include "runtime/call/execute.h"
 #include "runtime/device/devices.h"
+#include "runtime/tensor/strided.h"
 
 namespace halograd::internal {
 namespace {

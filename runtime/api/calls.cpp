@@ -1,10 +1,10 @@
 #include "runtime/api/calls.h"
 
 #include "halograd/autograd.h"
-#include "runtime/core/deliveries.h"
-#include "runtime/core/errors.h"
-#include "runtime/core/execute.h"
-#include "runtime/tape/composite.h"
+#include "runtime/base/errors.h"
+#include "runtime/call/deliveries.h"
+#include "runtime/call/execute.h"
+#include "runtime/program/composite.h"
 #include "runtime/tape/tape.h"
 
 namespace halograd::internal {

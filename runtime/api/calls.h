@@ -2,7 +2,7 @@
 // and the tape. Spans have an entry for each output, or else for each of the request's tensors.
 #pragma once
 
-#include "runtime/core/prepared_call.h"
+#include "runtime/call/prepared_call.h"
 
 namespace halograd::internal {
 

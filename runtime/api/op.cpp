@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "halograd/runtime.h"
 #include "runtime/api/calls.h"
 #include "runtime/api/text.h"
-#include "runtime/core/errors.h"
-#include "runtime/core/execute.h"
-#include "runtime/tape/composite.h"
+#include "runtime/base/errors.h"
+#include "runtime/base/memory.h"
+#include "runtime/call/execute.h"
+#include "runtime/device/devices.h"
+#include "runtime/program/composite.h"
 
 namespace halograd {
 namespace {
@@ -143,6 +146,12 @@ Trace Op::trace_vjp(const SpecArguments& arguments, const SlotFlags& stop_gradie
   } catch (const std::overflow_error&) {
     internal::refuse_overflow(*loaded_);
   }
+}
+
+void release_cached_memory() {
+  internal::forget_prepared_calls();
+  internal::release_cached_buffers();
+  internal::release_cached_device_memory();
 }
 
 }  // namespace halograd

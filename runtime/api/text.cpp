@@ -4,8 +4,8 @@
 #include <charconv>
 #include <functional>
 
-#include "runtime/core/errors.h"
-#include "runtime/core/execute.h"
+#include "runtime/base/errors.h"
+#include "runtime/call/execute.h"
 
 namespace halograd {
 namespace internal {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/core/bound_call.h"
+#include "runtime/shapes/bound_call.h"
 
 namespace halograd::internal {
 

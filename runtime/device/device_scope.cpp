@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "runtime/core/errors.h"
+#include "runtime/base/errors.h"
 #include "runtime/device/assertions.h"
 #include "runtime/device/cuda_driver.h"
 

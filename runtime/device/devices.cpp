@@ -4,7 +4,7 @@
 #include <charconv>
 #include <utility>
 
-#include "runtime/core/errors.h"
+#include "runtime/base/errors.h"
 #include "runtime/device/device_scope.h"
 
 namespace halograd {

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/core/errors.h"
-#include "runtime/core/execute.h"
-#include "runtime/core/shorthands.h"
-#include "runtime/tape/composite.h"
+#include "runtime/base/errors.h"
+#include "runtime/call/execute.h"
+#include "runtime/call/shorthands.h"
+#include "runtime/program/composite.h"
 #include "runtime/tape/tape.h"
 
 namespace halograd::internal {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "halograd/autograd.h"
-#include "runtime/core/errors.h"
+#include "runtime/base/errors.h"
 
 namespace halograd {
 namespace internal {

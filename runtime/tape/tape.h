@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/core/prepared_call.h"
-#include "runtime/core/strided.h"
+#include "runtime/call/prepared_call.h"
+#include "runtime/tensor/strided.h"
 
 namespace halograd::internal {
 

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "runtime/core/copy.h"
-#include "runtime/core/errors.h"
-#include "runtime/core/transfer.h"
+#include "runtime/base/errors.h"
+#include "runtime/plan/copy.h"
+#include "runtime/plan/transfer.h"
 #include "runtime/tape/tape.h"
 
 namespace halograd {

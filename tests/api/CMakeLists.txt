@@ -21,6 +21,7 @@ halograd_add_test(masked_tests SOURCES masked_test.cpp LIBRARIES masked_ops halo
 add_executable(device_tests EXCLUDE_FROM_ALL device_calls_test.cpp device_tensor_test.cpp)
 target_link_libraries(device_tests PRIVATE Catch2::Catch2WithMain halograd_test_patterns Threads::Threads)
 target_compile_options(device_tests PRIVATE -O0)
+_halograd_compile_by_folder(device_tests)
 target_include_directories(device_tests PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(device_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 

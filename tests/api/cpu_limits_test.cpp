@@ -1,5 +1,5 @@
 // The default number of threads. Control groups are read from a tree that the test lays out.
-#include "runtime/core/cpu_limits.h"
+#include "runtime/base/cpu_limits.h"
 
 #include <sched.h>
 #include <unistd.h>

@@ -8,9 +8,9 @@
 #include <future>
 #include <thread>
 
+#include "cli/check/scoped_thread_count.h"
 #include "halograd/halograd.h"
 #include "halograd/runtime.h"
-#include "runtime/check/scoped_thread_count.h"
 #include "tests/api/expect.h"
 
 namespace halograd::testing {

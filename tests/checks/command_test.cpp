@@ -4,8 +4,8 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "cli/command.h"
 #include "halograd/op.h"
-#include "runtime/cli/command.h"
 
 using namespace halograd;
 using Catch::Matchers::ContainsSubstring;

@@ -4,9 +4,9 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
 
-#include "runtime/check/sample.h"
-#include "runtime/core/execute.h"
-#include "runtime/tape/composite.h"
+#include "cli/check/sample.h"
+#include "runtime/call/execute.h"
+#include "runtime/program/composite.h"
 #include "tests/checks/outcomes.h"
 
 using namespace halograd;
@@ -26,7 +26,7 @@ int sums_in_vjp(const Variant& variant) {
     pending.pop_back();
     if (!seen.insert(id).second) continue;
     const Node& node = variant.nodes[id];
-    if (node.kind == NodeKind::Reduce && node.primitive == Primitive::Add) ++sums;
+    if (node.is<ir::Reduce>() && node.primitive == Primitive::Add) ++sums;
     pending.insert(pending.end(), node.args.begin(), node.args.end());
   }
   return sums;
@@ -51,8 +51,7 @@ TEST_CASE("each op passes its generated checks") {
 TEST_CASE("no kernel falls back on the schedule for unknown patterns") {
   for (const LoadedOp* op : all_ops()) {
     for (const Variant& variant : op->variants) {
-      for (const Program* program :
-           {&variant.check, &variant.forward, &variant.vjp, &variant.jvp}) {
+      for (const Steps* program : {&variant.check, &variant.forward, &variant.vjp, &variant.jvp}) {
         for (const Step& step : *program) {
           CAPTURE(op->name, variant.slots[step.writes[0]].name);
           for (const Kernel& kernel : step.forms) CHECK(kernel.pattern != "fallback");

@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "runtime/check/check.h"
+#include "cli/check/check.h"
 
 /// The checks that an op fails.
 struct Failures {

@@ -1,4 +1,4 @@
-#include "runtime/check/reference.h"
+#include "cli/check/reference.h"
 
 #include <catch2/catch_test_macros.hpp>
 

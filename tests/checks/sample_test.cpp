@@ -1,5 +1,5 @@
 // The samples are what their styles promise, or else the checks that use them would prove nothing.
-#include "runtime/check/sample.h"
+#include "cli/check/sample.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,8 +7,8 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include "runtime/check/bad_calls.h"
-#include "runtime/check/routes.h"
+#include "cli/check/bad_calls.h"
+#include "cli/check/routes.h"
 
 using namespace halograd;
 using namespace halograd::check;
@@ -76,7 +76,7 @@ TEST_CASE("samples have the layouts, values and dtypes of their style") {
                      has_stride([](int64_t stride) { return stride < 0; })) > 0);
   CHECK(samples_with("mm", {.strided = true},
                      has_stride([](int64_t stride) { return stride == 0; })) > 0);
-  CHECK(samples_with("mm", {.values = Values::NonFinite}, [](const Array& a) {
+  CHECK(samples_with("mm", {.values = Filling::NonFinite}, [](const Array& a) {
           return std::ranges::any_of(a.cells,
                                      [](const Cell& cell) { return std::isnan(cell.value); });
         }) > 0);

@@ -7,9 +7,9 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "cli/check/search.h"
+#include "cli/command.h"
 #include "halograd/runtime.h"
-#include "runtime/check/search.h"
-#include "runtime/cli/command.h"
 #include "tests/checks/outcomes.h"
 
 using namespace halograd::internal;
@@ -24,7 +24,7 @@ class WithFaultyKernel {
   WithFaultyKernel(const char* name, Arithmetic arithmetic) : op_(find_op(name)), file_(*op_.file) {
     Variant& variant = op_.variants.at(0);
     int last = 0;
-    for (const Program* program : {&variant.forward, &variant.vjp, &variant.jvp}) {
+    for (const Steps* program : {&variant.forward, &variant.vjp, &variant.jvp}) {
       for (const Step& step : *program) {
         for (const Kernel& form : step.forms) last = std::max(last, std::ranges::max(form.entries));
       }

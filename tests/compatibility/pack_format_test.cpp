@@ -2,11 +2,10 @@
 // test fails, packs that users have built would be misread. Either may be added at the end.
 #include <catch2/catch_test_macros.hpp>
 
-#include "halograd/internal/descriptor.h"
-#include "halograd/internal/math_functions.h"
 #include "halograd/internal/pack.h"
-#include "halograd/internal/serialize.h"
-#include "halograd/internal/shape_class.h"
+#include "ops/ir/descriptor.h"
+#include "ops/ir/serialize.h"
+#include "ops/ir/shape_class.h"
 
 namespace halograd::internal {
 namespace {
@@ -58,20 +57,27 @@ bool count_from_zero(std::initializer_list<Enum> enumerators) {
   } while (false)
 
 TEST_CASE("descriptors have the fields of format 2") {
-  CHECK_FIELDS(OpDescriptor, "*u*s*i*suuu*uuu**uu", name, parameters, selectors, variants, integers,
-               floats, promotes, arithmetics, vjp, jvp, serves, is_rule_op);
+  CHECK_FIELDS(OpDescriptor, "*u*s*i*suuu*uuu**uuu", name, parameters, selectors, variants,
+               integers, floats, promotes, arithmetics, vjp, jvp, serves, is_rule_op, aten_strides);
   CHECK_FIELDS(Parameter, "*uuuuu*d**d**uuuu", name, kind, list, optional, has_default,
                default_value, examples, words, promotes, truncates, seed);
-  CHECK_FIELDS(Variant, "*i*s*s*s*s*s*s*s*s*s*s*su", selection, axes, nodes, slots, requirements,
-               index_checks, calls, rules, check, forward, vjp, jvp, integer_result);
+  CHECK_FIELDS(Variant, "*i*s*s*s*s*s*s*s*s*s*s*su*s", selection, axes, nodes, slots, requirements,
+               index_checks, calls, rules, check, forward, vjp, jvp, integer_result,
+               aten_requirements);
   CHECK_FIELDS(AxisInfo, "*uiiiiiiiiiuu", name, min_rank, max_rank, extent, sized_by, rank_of,
                whole, picked_by, picked, pickers, inserted, rank_is_limit);
-  CHECK_FIELDS(Node, "uuuuuiidu*i", kind, type, primitive, axes, over, index, element, number,
-               uniform, args);
-  CHECK_FIELDS(Slot, "*uuu*siiiiiiiduuuuuuddii", name, role, type, shape, parameter, origin,
+  CHECK_FIELDS(Node, "suuuu*i", operation, type, axes, over, uniform, args);
+  CHECK_FIELDS(ir::Constant, "d", number);
+  CHECK_FIELDS(ir::Attribute, "ii", parameter, entry);
+  CHECK_FIELDS(ir::Trait, "ui", of, parameter);
+  CHECK_FIELDS(ir::Map, "uu", primitive, function);
+  CHECK_FIELDS(ir::Plain, "iui", algorithm, gives, operand);
+  CHECK_FIELDS(ir::RuleOp, "ii", call, shape_slot);
+  CHECK_FIELDS(Slot, "*uuu*siiiiiiiduuuuuusi", name, role, type, shape, parameter, origin,
                layout_like, dtype_like, joined_along, value, present, fill, broadcasts,
-               differentiable, may_be_wider, converts, may_be_int32, may_be_bytes, low, high,
-               index_limit, restated);
+               differentiable, may_be_wider, converts, may_be_int32, may_be_bytes, samples,
+               restated);
+  CHECK_FIELDS(Samples, "ddi", low, high, index_limit);
   CHECK_FIELDS(Term, "u*ii", kind, axes, keep_dims);
   CHECK_FIELDS(Requirement, "i*u*u*iuu", condition, argument, message, values, is_limit, is_range);
   CHECK_FIELDS(IndexCheck, "ii*u*uiu", slot, limit, argument, message, when, wraps);
@@ -82,20 +88,20 @@ TEST_CASE("descriptors have the fields of format 2") {
                repair, alarm);
   CHECK_FIELDS(Triangle, "iii", row, column, when);
   CHECK_FIELDS(Kernel, "*u*s*i*siu*iiu*s", pattern, loops, scalars, buffers, lead, in_place,
-               entries, when, may_decline, twins);
+               entries, when, may_decline, strided_axes);
   CHECK_FIELDS(Loop, "uu", axes, ordered);
   CHECK_FIELDS(Buffer, "i*uuuu", slot, dims, inner_stride, written, takes_16_bits);
-  CHECK_FIELDS(Twin, "iii", axis, looped, step);
+  CHECK_FIELDS(StridedAxis, "iii", axis, looped, step);
 }
 
 TEST_CASE("a struct may gain fields") {
-  struct Later : Twin {
+  struct Later : StridedAxis {
     std::string added = "by default";
-    auto fields() { return std::tuple_cat(Twin::fields(), std::tie(added)); }
+    auto fields() { return std::tuple_cat(StridedAxis::fields(), std::tie(added)); }
   };
-  CHECK(serialize(Twin{.looped = 2}) == std::string("\2\1\3\0", 4));
+  CHECK(serialize(StridedAxis{.looped = 2}) == std::string("\2\1\3\0", 4));
 
-  std::vector<Twin> earlier;
+  std::vector<StridedAxis> earlier;
   const std::string of_later = serialize(std::vector<Later>{{{.axis = 4}, "new"}, {{.step = 5}}});
   Reader(of_later).read(earlier);
   REQUIRE(earlier.size() == 2);
@@ -121,15 +127,25 @@ TEST_CASE("enumerators have the numbers of format 2") {
   CHECK_ENUMERATORS(Source, None, Derived, Halide, Explicit, Composite);
   CHECK_ENUMERATORS(Integers, None, Int64, All, AllAndBool);
   CHECK_ENUMERATORS(ValueType, Real, Integer, Boolean);
-  CHECK_ENUMERATORS(Primitive, None, Add, Sub, Mul, Div, Mod, Neg, Min, Max, Exp, Log, Sqrt, Rsqrt,
-                    Function, Less, LessEqual, Equal, And, Or, Not, Select, Cast, Window, AtMax);
-  CHECK_ENUMERATORS(NodeKind, Constant, Zero, Attribute, Length, Extent, Category, BlockStart, Rank,
-                    Load, Coordinate, Map, Reduce, Gather, Adjoint, Scan, Sorted, Tangent, Pullback,
-                    Plain, Epsilon, Is16BitFloat, Identity, RuleOp);
-  CHECK_ENUMERATORS(Math, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, Asinh, Acosh,
-                    Atanh, Erf, Sigmoid, Expm1, Log1p, Log2, Log10, Pow, ScalarPow, Abs, Copysign,
-                    Floor, Ceil, Round, Trunc, Fmod, Remainder, FloorDivide, BitwiseAnd, BitwiseOr,
-                    BitwiseXor, Uniform);
+  CHECK_ENUMERATORS(Primitive, None, Add, Sub, Mul, Div, Mod, Neg, Min, Max, Function, Less,
+                    LessEqual, Equal, And, Or, Not, Select, Cast, Window, AtMax);
+  CHECK_ENUMERATORS(Strides, AsDefined, RowMajor, ChannelsLast, Elementwise, ElementwiseReversed,
+                    LikeFirst, LikeSecond, Image, Convolution, Padded, Stacked, Indexed, Unstated);
+  CHECK_ENUMERATORS(ir::Trait::Of, Length, Rank, Category, DType, Bits, IsUnsigned, Epsilon);
+  CHECK_ENUMERATORS(ir::Plain::Gives, Result, Gradient, Tangent);
+  CHECK_ENUMERATORS(Math, exp, log, sqrt, rsqrt, sin, cos, tan, asin, acos, atan, atan2, sinh, cosh,
+                    tanh, asinh, acosh, atanh, erf, sigmoid, expm1, log1p, log2, log10, pow,
+                    scalar_pow, abs, copysign, floor, ceil, round, trunc, fmod, remainder,
+                    floor_divide, bitwise_and, bitwise_or, bitwise_xor, uniform);
+  using namespace ir;
+  CHECK(count_from_zero({kKind<Constant>,   kKind<Zero>,       kKind<Attribute>,
+                         kKind<Trait>,      kKind<Extent>,     kKind<DimensionExtent>,
+                         kKind<Rank>,       kKind<BlockStart>, kKind<Load>,
+                         kKind<Coordinate>, kKind<Map>,        kKind<Reduce>,
+                         kKind<Gather>,     kKind<Scatter>,    kKind<Adjoint>,
+                         kKind<Scan>,       kKind<Sorted>,     kKind<Tangent>,
+                         kKind<Pullback>,   kKind<Plain>,      kKind<Identity>,
+                         kKind<RuleOp>}));
 }
 
 TEST_CASE("the constants that kernels are compiled with are those of format 2") {
@@ -139,7 +155,7 @@ TEST_CASE("the constants that kernels are compiled with are those of format 2") 
   CHECK(kArithmetics == 3);
   CHECK(kSplatLength >= 64);
   CHECK(kDeclined == 1);
-  CHECK(kSecondOfPair == -1);
+  CHECK(ir::Attribute::kLastEntry == -1);
 }
 
 }  // namespace

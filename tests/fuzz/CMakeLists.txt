@@ -35,5 +35,5 @@ halograd_add_fuzzer(descriptors)
 halograd_add_fuzzer(idx PARSERS examples/fashion_mnist/dataset.cpp LIBRARIES halograd::runtime)
 halograd_add_fuzzer(shapes LIBRARIES halograd_sanitized_core)
 halograd_add_fuzzer(shapes_file LIBRARIES halograd_sanitized_core
-  PARSERS runtime/cli/words.cpp runtime/tuner/call_spec.cpp runtime/tuner/text_file.cpp)
-halograd_add_fuzzer(tuning_table PARSERS runtime/tuner/table.cpp runtime/tuner/text_file.cpp)
+  PARSERS cli/calls/words.cpp cli/calls/call_spec.cpp schedules/tuning/text_file.cpp)
+halograd_add_fuzzer(tuning_table PARSERS schedules/tuning/table.cpp schedules/tuning/text_file.cpp)

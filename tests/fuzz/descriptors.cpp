@@ -1,7 +1,7 @@
 // The bytes alone. What they mean is trusted, since a pack is native code.
 #include "fuzzer.h"
-#include "halograd/internal/descriptor.h"
-#include "halograd/internal/serialize.h"
+#include "ops/ir/descriptor.h"
+#include "ops/ir/serialize.h"
 
 void try_input(std::string_view input) {
   using namespace halograd::internal;

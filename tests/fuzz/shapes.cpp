@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "fuzzer.h"
-#include "halograd/internal/serialize.h"
+#include "ops/ir/serialize.h"
 #include "runtime/api/text.h"
 
 namespace {

@@ -1,7 +1,7 @@
 // The calls that `halograd bench` and `halograd tune` take.
+#include "cli/calls/call_spec.h"
 #include "folder.h"
 #include "fuzzer.h"
-#include "runtime/tuner/call_spec.h"
 
 void try_input(std::string_view input) {
   using namespace halograd;

@@ -2,7 +2,7 @@
 #include <stdexcept>
 
 #include "fuzzer.h"
-#include "runtime/tuner/table.h"
+#include "schedules/tuning/table.h"
 
 void try_input(std::string_view input) {
   using namespace halograd::internal;

@@ -24,6 +24,8 @@ target_compile_options(driver_double PRIVATE -O1)
 set_target_properties(driver_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/driver_double)
 
+_halograd_compile_by_folder(ptx_interpreter driver_double)
+
 halograd_add_test(driver_double_tests
   SOURCES driver_double_test.cpp interpreter_test.cpp LIBRARIES driver_double ptx_interpreter)
 
@@ -36,6 +38,7 @@ foreach(program cuda_host_tests no_driver_tests)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${program} PRIVATE -O0)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  _halograd_compile_by_folder(${program})
   add_dependencies(${program} halograd_library_cuda_pack)
 endforeach()
 

@@ -42,8 +42,14 @@ PLAIN = [
     ("cumulative_sum({a}, {c}.front()) * 0.5", lambda a, _: a.cumsum(1) * 0.5),
 ]
 RULES = [
-    ("with_tangent(round(3 * {a}), 3 * d({a})) * sin({b})", lambda a, b: round_through(a) * b.sin()),
-    ("with_tangent({a} > 0.1, d({a}) / (1 + {a} * {a})) * {b} + {a}", lambda a, b: spike(a) * b + a),
+    (
+        "with_tangent(round(3 * {a}), 3 * d({a})) * sin({b})",
+        lambda a, b: round_through(a) * b.sin(),
+    ),
+    (
+        "with_tangent({a} > 0.1, d({a}) / (1 + {a} * {a})) * {b} + {a}",
+        lambda a, b: spike(a) * b + a,
+    ),
     (
         "cos(with_tangent(floor(2 * {a}) + 0.5, sin(floor(2 * {a}) + 0.5) * d({a})) * {b})",
         lambda a, b: (growth(a) * b).cos(),

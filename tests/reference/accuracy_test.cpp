@@ -13,8 +13,6 @@
 namespace halograd::testing {
 namespace {
 
-constexpr double kInf = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kMostUlps = 1.0;
 constexpr int kSamples = 100'000;
 

@@ -13,8 +13,6 @@ namespace {
 
 using Catch::Matchers::StartsWith;
 
-constexpr double kInf = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 enum Reduction : uint8_t { kNone, kMean, kSum };
 
 /// Holds `compute` in f32 and f64 to PyTorch's float64 values. The allowed error is relative to a

@@ -25,8 +25,8 @@ endfunction()
 
 _halograd_has_sanitizer(HALOGRAD_HAS_TSAN -fsanitize=thread)
 if(HALOGRAD_HAS_TSAN)
-  set(core ${PROJECT_SOURCE_DIR}/runtime/core)
-  add_library(tsan_objects OBJECT ${core}/memory.cpp ${core}/thread_pool.cpp)
+  set(base ${PROJECT_SOURCE_DIR}/runtime/base)
+  add_library(tsan_objects OBJECT ${base}/memory.cpp ${base}/thread_pool.cpp)
   target_link_libraries(tsan_objects PUBLIC halograd::headers)
   target_include_directories(tsan_objects PUBLIC ${PROJECT_SOURCE_DIR})
   target_compile_options(tsan_objects PUBLIC -O0 -g1 -fsanitize=thread)
@@ -59,8 +59,7 @@ target_compile_definitions(halograd_sanitized INTERFACE _GLIBCXX_ASSERTIONS)
 target_link_options(halograd_sanitized INTERFACE ${sanitizers} LINKER:--wrap=__sanitizer_cov_trace_pc)
 target_link_libraries(halograd_sanitized INTERFACE halograd_coverage)
 
-get_target_property(sources halograd_core SOURCES)
-list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/runtime/ REGEX "^[^/]")
+get_property(sources GLOBAL PROPERTY HALOGRAD_RUNTIME_SOURCES)
 add_library(halograd_sanitized_objects STATIC ${sources})
 add_dependencies(halograd_sanitized_objects halograd_core)
 target_link_libraries(halograd_sanitized_objects PUBLIC halograd_sanitized Threads::Threads ${CMAKE_DL_LIBS})
@@ -73,7 +72,7 @@ target_link_libraries(halograd_sanitized_core INTERFACE
   halograd_library $<LINK_LIBRARY:WHOLE_ARCHIVE,halograd_sanitized_objects>)
 
 # Loaded first, it stands in for libhalograd.so.
-add_library(sanitized_runtime SHARED ${PROJECT_SOURCE_DIR}/runtime/core/no_ops.cpp)
+add_library(sanitized_runtime SHARED ${PROJECT_SOURCE_DIR}/runtime/no_ops.cpp)
 target_link_libraries(sanitized_runtime PRIVATE halograd_sanitized_core)
 get_target_property(link_options halograd_runtime LINK_OPTIONS)
 target_link_options(sanitized_runtime PRIVATE ${link_options})
@@ -87,7 +86,7 @@ foreach(program api_tests c_program)
     $<TARGET_FILE:${program}>)
 endforeach()
 
-add_executable(sanitized_command ${PROJECT_SOURCE_DIR}/runtime/cli/main.cpp)
+add_executable(sanitized_command ${PROJECT_SOURCE_DIR}/cli/main.cpp)
 target_link_libraries(sanitized_command PRIVATE halograd_commands halograd_sanitized_core)
 set_target_properties(sanitized_command PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests EXPORT_COMPILE_COMMANDS OFF)

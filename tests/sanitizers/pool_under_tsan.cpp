@@ -7,8 +7,8 @@
 #include <iostream>
 #include <vector>
 
-#include "runtime/check/random.h"
-#include "runtime/core/thread_pool.h"
+#include "cli/check/random.h"
+#include "runtime/base/thread_pool.h"
 
 namespace halograd {
 namespace {

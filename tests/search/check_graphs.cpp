@@ -4,10 +4,10 @@
 
 #include <iostream>
 
-#include "generators/programs.h"
-#include "runtime/check/check.h"
-#include "runtime/check/isolation.h"
-#include "runtime/check/properties.h"
+#include "cli/check/check.h"
+#include "cli/check/properties.h"
+#include "generators/plan_op.h"
+#include "generators/process/children.h"
 
 namespace halograd::check {
 namespace {
@@ -16,7 +16,7 @@ using namespace internal;
 
 constexpr int kSeconds = 60;
 
-std::string verdict(const RegisteredOp& registered) {
+std::string verdict(const OpSource& registered) {
   OpDescriptor descriptor;
   try {
     descriptor = plan_op(registered, {Arithmetic::F64})[0].descriptor;
@@ -49,12 +49,12 @@ int main(int argc, char** argv) {
     std::cerr << (argc != 2 ? "usage: check_graphs LIBRARY" : dlerror()) << '\n';
     return 2;
   }
-  for (const internal::RegisteredOp& op : internal::registered_ops()) {
-    std::cout << op.name << ' ' << std::flush;
-    const std::string failure = check::failure_in_child([&] {
-      check::allow_seconds(check::kSeconds);
-      std::cout << check::verdict(op) << std::flush;
+  for (const internal::OpSource& op : internal::registered_ops()) {
+    const process::Outcome outcome = process::run_in_child([&] {
+      process::allow_seconds(check::kSeconds);
+      return check::verdict(op);
     });
-    std::cout << (failure.empty() ? "" : "FAILED ") << failure << '\n';
+    const bool failed = !outcome.failure.empty();
+    std::cout << op.name << ' ' << (failed ? "FAILED " + outcome.failure : outcome.output) << '\n';
   }
 }

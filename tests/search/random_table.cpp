@@ -1,9 +1,9 @@
 // Prints a tuning table that sets every knob of an op at random.
 #include <iostream>
 
-#include "runtime/check/random.h"
-#include "runtime/tuner/table.h"
-#include "schedules/knob_table.h"
+#include "cli/check/random.h"
+#include "schedules/tuning/knob_table.h"
+#include "schedules/tuning/table.h"
 
 int main(int argc, char** argv) {
   using namespace halograd::internal;

@@ -21,7 +21,7 @@ class ConfigureTest(unittest.TestCase):
         self.cmake_fails = False
         self.cmake = self.patch(build, "run_quietly", mock.Mock(side_effect=self.run_cmake))
         self.find_library = mock.Mock(return_value=self.libraries)
-        self.patch(toolchain, "test_library_package", self.find_library)
+        self.patch(toolchain, "library_package", self.find_library)
         self.patch(toolchain, "program", Path)
         self.patch(toolchain, "halide_package", lambda: Path("halide"))
         self.patch(build, "BUILD", self.tree)

@@ -7,9 +7,9 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "runtime/cli/command.h"
-#include "runtime/tuner/subjects.h"
-#include "runtime/tuner/text_file.h"
+#include "cli/command.h"
+#include "cli/tuner/subjects.h"
+#include "schedules/tuning/text_file.h"
 
 using namespace halograd;
 using Catch::Matchers::ContainsSubstring;

@@ -1,7 +1,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "generators/tuning.h"
+#include "schedules/tuning/tuning.h"
 
 using namespace halograd::internal;
 using Catch::Matchers::StartsWith;

@@ -1,4 +1,4 @@
-#include "runtime/tuner/search.h"
+#include "cli/tuner/search.h"
 
 #include <catch2/catch_test_macros.hpp>
 

@@ -1,4 +1,4 @@
-#include "runtime/tuner/table.h"
+#include "schedules/tuning/table.h"
 
 #include <unistd.h>
 
@@ -10,8 +10,8 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "runtime/tuner/table_file.h"
-#include "runtime/tuner/text_file.h"
+#include "cli/tuner/table_file.h"
+#include "schedules/tuning/text_file.h"
 
 using namespace halograd::internal;
 using Catch::Matchers::ContainsSubstring;

@@ -152,6 +152,21 @@ Dim ones(const Axis& axis);
 /// The rest() of a run. If `flag` is true, the picked dimensions stay too, with size 1.
 Dim keep_dims(const Axis& run, const Scalar& flag);
 
+/// The dtype of an argument as it is passed, or that of the call.
+class DTypeOf {
+ public:
+  explicit DTypeOf(int parameter) : parameter_(parameter) {}
+
+  [[nodiscard]] Scalar is(const DTypeOf& other) const;
+  [[nodiscard]] Scalar is_floating() const;
+  [[nodiscard]] Scalar is_bool() const;
+  [[nodiscard]] Scalar is_unsigned() const;
+  [[nodiscard]] Scalar bits() const;
+
+ private:
+  int parameter_;
+};
+
 /// A tensor argument.
 class Input : public Tensor {
  public:
@@ -179,6 +194,9 @@ class Input : public Tensor {
   /// Has the generated checks draw its values from [0, limit).
   Input& indexes(const Scalar& limit);
   [[nodiscard]] Scalar given() const;
+  [[nodiscard]] DTypeOf dtype() const;
+  /// As it is passed, before any broadcasting.
+  [[nodiscard]] Scalar rank() const;
 
   [[nodiscard]] int slot() const { return slot_; }
 
@@ -262,6 +280,22 @@ enum class Also : unsigned char { Int64 = 1, Integers, IntegersAndBool };
 /// The dtype of the result for integer and bool inputs.
 enum class Gives : unsigned char { Same, Int64, Float32 };
 
+/// ATen's conventions for the strides of a result.
+enum class Strides : unsigned char {
+  AsDefined,  ///< See Output::layout_like().
+  RowMajor,
+  ChannelsLast,
+  Elementwise,  ///< The order of dimensions on which the inputs agree; the first has priority.
+  ElementwiseReversed,  ///< The same, but the last has priority.
+  LikeFirst,            ///< As empty_like() of the first input.
+  LikeSecond,
+  Image,        ///< Channels-last if an input looks so, and else row-major.
+  Convolution,  ///< As Image, where a sequence counts as an image of one row.
+  Padded,       ///< As Image. But if the second argument only crops, as a clone of a view.
+  Stacked,      ///< A view of the inputs joined as by Image, along the second argument.
+  Indexed,      ///< Elementwise, over the indices and the dimensions that they leave.
+};
+
 /// Declares an op. Arguments and outputs take the order in which they are declared.
 class Op {
  public:
@@ -302,8 +336,8 @@ class Op {
   Integers pair(const std::string& name, std::initializer_list<int> fallback);
   /// ATen's bool[count]: which outputs a backward op is to compute. All, by default.
   Integers output_mask(const std::string& name, int count);
-  /// An optional dtype, to which the inputs are converted first.
-  void dtype(const std::string& name);
+  /// An optional dtype, to which the inputs are converted first. Gives whether it is passed.
+  Scalar dtype(const std::string& name);
   /// A flag with kernels of its own for each value. The body runs once for each.
   bool variant(const std::string& name, std::optional<bool> fallback = {});
   /// Likewise, an integer in [0, choices).
@@ -336,6 +370,7 @@ class Op {
   /// As takes(), but without the floating dtypes.
   void takes_only(Also dtypes);
   /// What the dtype of the call is.
+  DTypeOf dtype();
   Scalar is_floating();
   Scalar is_bool();
   Scalar is_16_bit_float();
@@ -343,6 +378,14 @@ class Op {
   Scalar epsilon();
   /// Names an ATen overload of another name, such as "max.dim", that this op computes for PyTorch.
   void serves(const std::string& overload);
+  /// The strides of its results where it serves ATen. They are else row-major, or Elementwise if
+  /// the op is.
+  void aten_strides(Strides convention);
+  /// As require() and supports(), but only where it serves ATen, which refuses such calls.
+  void aten_requires(const Scalar& condition, const std::string& argument,
+                     const std::string& message);
+  void aten_supports(const Scalar& condition, const std::string& argument,
+                     const std::string& message);
   /// Lets inputs differ in dtype, by ATen's rules of promotion.
   void promotes();
 
@@ -381,10 +424,6 @@ Tensor select(const Tensor& condition, const Tensor& if_true, const Tensor& if_f
 /// NaN wins, and a tie shares the gradient.
 Tensor minimum(const Tensor& a, const Tensor& b);
 Tensor maximum(const Tensor& a, const Tensor& b);
-Tensor exp(const Tensor& x);
-Tensor log(const Tensor& x);
-Tensor sqrt(const Tensor& x);
-Tensor rsqrt(const Tensor& x);
 Tensor lerp(const Tensor& from, const Tensor& to, const Tensor& weight);
 Tensor to_real(const Tensor& x);
 /// Rounds toward zero. NaN and what int64 cannot hold give an integer beyond every axis.

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack, _pop_mode, _push_mode
 
-from halograd.torch import _fusions, _graph_ops, _library, _orders, _shapes
+from halograd.torch import _fusions, _graph_ops, _library, _shapes
 from halograd.torch._dynamo import hide_from_dynamo
 from halograd.torch._factories import Factory
 from halograd.torch._foreach import Foreach
@@ -64,10 +64,10 @@ class Stats:
         return "\n".join(f"{name:<{width}}  {a:>9}  {b:>9}" for name, a, b in rows)
 
 
-_Handler = Callable[["_Mode", "_Route", Sequence[Any], Mapping[str, Any]], Any]
+_Handler = Callable[["_Mode", "_Handling", Sequence[Any], Mapping[str, Any]], Any]
 
 
-class _Route:
+class _Handling:
     """What to do with one of PyTorch's ops."""
 
     def __init__(self, func: Any) -> None:
@@ -95,8 +95,6 @@ class _Route:
         self.handle: _Handler = _HANDLERS.get(type(self.server), _Mode.pass_on)
         if is_aten and not self.is_composite and _is_draw(func):
             self.server, self.handle = None, _Mode.draw
-        if self.server is not None and self.name in _orders.RULES:
-            self.handle = _Mode.serve_in_order
         if func in _graph_ops.ALL:
             self.handle = _Mode.count_own
 
@@ -119,48 +117,41 @@ class _Mode(OverlappingMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
-        route = _routes.get(func) or _routes.setdefault(func, _Route(func))
-        if route.is_neutral:
+        op = _handlings.get(func) or _handlings.setdefault(func, _Handling(func))
+        if op.is_neutral:
             return func(*args, **kwargs) if kwargs else func(*args)
-        if route.server is not None:
+        if op.server is not None:
             if types and types != _PLAIN:
-                return self.pass_on(route, args, kwargs or {}, "it has a tensor subclass")
+                return self.pass_on(op, args, kwargs or {}, "it has a tensor subclass")
             if torch._C._len_torch_dispatch_stack() and _is_tracing():
-                return self.pass_on(route, args, kwargs or {}, "it is being traced")
-        return route.handle(self, route, args, kwargs or {})
+                return self.pass_on(op, args, kwargs or {}, "it is being traced")
+        return op.handle(self, op, args, kwargs or {})
 
-    def serve(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def serve(self, op: _Handling, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         try:
-            result = route.server.run(args, kwargs, False, CPU_HOST)
+            result = op.server.run(args, kwargs, False, CPU_HOST)
         except NotImplementedError as error:
             reason = str(error)
         else:
-            self.stats.served[route.name] += 1
-            if route.is_landmark:
+            self.stats.served[op.name] += 1
+            if op.is_landmark:
                 note_result(result.nbytes)
             return result
-        return self.pass_on(route, args, kwargs, reason)
+        return self.pass_on(op, args, kwargs, reason)
 
-    def serve_in_order(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        served = self.stats.served[route.name]
-        result = self.serve(route, args, kwargs)
-        if self.stats.served[route.name] == served:
-            return result
-        return _orders.in_atens_order(route.name, result, args)
-
-    def draw(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def draw(self, op: _Handling, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """A seeded run then follows eager's, and so does a checkpoint that runs again outside."""
         if _is_on_cuda(args) or getattr(kwargs.get("device"), "type", None) == "cuda":
-            return self.pass_on(route, args, kwargs, _ON_CUDA)
+            return self.pass_on(op, args, kwargs, _ON_CUDA)
         # Out of training it only computes.
-        if route.name.startswith("aten.rrelu") and not any(value is True for value in args):
-            return self.pass_on(route, args, kwargs)
-        return route.func(*args, **kwargs)
+        if op.name.startswith("aten.rrelu") and not any(value is True for value in args):
+            return self.pass_on(op, args, kwargs)
+        return op.func(*args, **kwargs)
 
-    def serve_loop(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def serve_loop(self, op: _Handling, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if _is_on_cuda(args[:1]):
-            return self.pass_on(route, args, kwargs, _ON_CUDA)
-        loop: Foreach = route.server
+            return self.pass_on(op, args, kwargs, _ON_CUDA)
+        loop: Foreach = op.server
         results = []
         any_served = False
         for entry, (own_args, own_kwargs) in enumerate(loop.entries(args, kwargs)):
@@ -173,36 +164,36 @@ class _Mode(OverlappingMode):
                 any_served = True
                 continue
             # Earlier entries may be written already, so ATen gets this one alone.
-            results += self.pass_on(route, *loop.narrowed(args, kwargs, entry), reason) or ()
+            results += self.pass_on(op, *loop.narrowed(args, kwargs, entry), reason) or ()
         if any_served:
-            self.stats.served[route.name] += 1
+            self.stats.served[op.name] += 1
         return loop.returned(results)
 
-    def count_own(self, route: _Route, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        result = route.func(*args, **kwargs)
-        self.stats.served[_graph_ops.describe(route.func, args)] += 1
+    def count_own(self, op: _Handling, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        result = op.func(*args, **kwargs)
+        self.stats.served[_graph_ops.describe(op.func, args)] += 1
         return result
 
     def pass_on(
         self,
-        route: _Route,
+        op: _Handling,
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
         reason: str = "halograd has no such op",
     ) -> Any:
         if _has_no_data(args, kwargs):
-            return route.func(*args, **kwargs)
-        if route.is_composite and not (route.has_cuda_kernel and _is_on_cuda(args)):
+            return op.func(*args, **kwargs)
+        if op.is_composite and not (op.has_cuda_kernel and _is_on_cuda(args)):
             # Autograd would have taken it apart, but inference mode skips that.
             _push_mode(self)
             try:
-                return route.func._op_dk(_COMPOSITE, *args, **kwargs)
+                return op.func._op_dk(_COMPOSITE, *args, **kwargs)
             finally:
                 _pop_mode()
         if self.strict:
-            raise NotImplementedError(f"{route.name} would fall back to PyTorch: {reason}")
-        result = route.func(*args, **kwargs)
-        self.stats.fallbacks[route.name] += 1
+            raise NotImplementedError(f"{op.name} would fall back to PyTorch: {reason}")
+        result = op.func(*args, **kwargs)
+        self.stats.fallbacks[op.name] += 1
         return result
 
 
@@ -211,8 +202,8 @@ _HANDLERS: dict[type, _Handler] = {
     Factory: _Mode.serve,
     Foreach: _Mode.serve_loop,
 }
-_routes: dict[Any, _Route] = {}
-_library.on_change.append(_routes.clear)
+_handlings: dict[Any, _Handling] = {}
+_library.on_change.append(_handlings.clear)
 
 
 def _is_draw(func: Any) -> bool:

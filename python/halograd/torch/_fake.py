@@ -43,9 +43,9 @@ def call(op: Op, arguments: list[Any], layout: Layout) -> list[Spec | None]:
     if symbols:
         # This goes first, since a check may tell what a size that depends on data is.
         shapes, constraints = HOST.shapes(op, named)
-        for constraint in constraints:
-            condition = symbols.evaluate(constraint.rpartition(" (")[0])
-            torch._check(condition, lambda text=constraint: f"{op.name}: requires {text}")
+        for condition, text in constraints:
+            holds = symbols.evaluate(condition)
+            torch._check(holds, lambda text=text: f"{op.name}: requires {text}")
     outputs, changes = HOST.layouts(op, example_of(arguments), layout)
     for index, shape in enumerate(shapes):
         if spec := outputs[index]:

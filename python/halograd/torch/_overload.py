@@ -14,8 +14,6 @@ from halograd._op import unpacked
 from halograd.torch import _cuda
 from halograd.torch._errors import as_in_aten
 from halograd.torch._host import HOST
-from halograd.torch._layouts import requested_layout
-from halograd.torch._refusals import CHECKS
 
 SEED_LIMIT = 2**63 - 1
 
@@ -97,7 +95,6 @@ class Overload:
         self.states = [index for index, parameter in enumerate(parameters) if parameter.is_state]
         self._find_spread(parameters, inputs)
 
-        self._check = CHECKS.get(op.name) if op.in_library else None
         used = {*self._sources, *(self.spread or ())[:1]}
         lacking = [a for name, a in inputs.items() if self._positions[name] not in used]
         self._neutral = [(a.name, self._positions[a.name]) for a in lacking if a.name in _NEUTRAL]
@@ -136,8 +133,6 @@ class Overload:
         for name, value in kwargs.items():
             values[self._positions[name]] = value
         arguments = [values[source] for source in self._sources]
-        if self._check:
-            self._check(*arguments)
         layout = self.layout
         for name, position, default in self._fixed:
             value = values[position]
@@ -148,7 +143,7 @@ class Overload:
             if (value := values[position]) is None:
                 continue
             if name == "memory_format":
-                layout = requested_layout(self.op.name, value, values[0].dim())
+                layout = _requested_layout(self.op.name, value, values[0].dim())
             elif name == "generator":
                 generator = value
             elif not (
@@ -189,6 +184,19 @@ class Overload:
         except (RuntimeError, IndexError) as error:
             raise as_in_aten(error) from None
         return args[0] if self._returns_self else unpacked(results)
+
+
+def _requested_layout(name: str, memory_format: torch.memory_format, rank: int) -> Layout:
+    if memory_format == torch.preserve_format:
+        return Layout.LIKE_FIRST
+    if memory_format == torch.contiguous_format:
+        return Layout.ROW_MAJOR
+    needed = 4 if memory_format == torch.channels_last else 5
+    if rank != needed:
+        raise RuntimeError(
+            f"{name}: memory_format: {memory_format} needs rank {needed}, not {rank}"
+        )
+    return Layout.CHANNELS_LAST
 
 
 def _is_own_device(device: torch.device, args: Sequence[Any]) -> bool:

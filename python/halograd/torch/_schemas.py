@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from halograd._native import Layout, Op, Parameter
-from halograd.torch._layouts import layout_of
 from halograd.torch._overload import Mismatch, Overload
 
 _TYPES = {
@@ -45,9 +44,8 @@ def _inputs(schema: Any) -> list[tuple[str, str]]:
 
 def _matching(op: Op, schemas: list[Any]) -> Iterator[Overload]:
     for schema in schemas:
-        name = schema.name.partition("::")[2].removesuffix("_")
         with contextlib.suppress(Mismatch):
-            yield Overload(op, schema, layout_of(name, op))
+            yield Overload(op, schema, op.aten_layout)
 
 
 def claimed_overloads(op: Op) -> Iterator[Overload]:

@@ -1,10 +1,11 @@
-"""Translates between PyTorch's symbolic sizes and the runtime's, which travel as text."""
+"""Translates between PyTorch's symbolic sizes and the runtime's."""
 
 from __future__ import annotations
 
-import ast
 import functools
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -47,40 +48,27 @@ def _broadcast(a: Any, b: Any) -> Any:
     return a
 
 
-_FUNCTIONS = {
+# Python's own logic would ask each operand for its truth, which specializes the graph.
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(math, name) for name in ("ceil", "floor", "trunc", "exp", "log")},
     **{
-        name: getattr(math, name) for name in ("ceil", "floor", "trunc", "exp", "log", "inf", "nan")
+        name: getattr(operator, name)
+        for name in ("abs", "add", "eq", "le", "lt", "mod", "mul", "neg", "pow", "sub")
     },
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": torch.sym_not,
+    "nonzero": lambda x: x != 0,
+    "div": operator.truediv,
+    "floor_div": operator.floordiv,
+    "sum": lambda *terms: functools.reduce(operator.add, terms),
+    "product": lambda *factors: functools.reduce(operator.mul, factors),
     "min": torch.sym_min,
     "max": torch.sym_max,
     "sqrt": torch.sym_sqrt,
     "rsqrt": lambda x: 1 / torch.sym_sqrt(x),
-    "pow": pow,
-    "negate": torch.sym_not,
-    "abs": abs,
     "broadcast": _broadcast,
-    "__builtins__": {},
 }
-
-
-class _WithoutGuards(ast.NodeTransformer):
-    """Python's own logic would ask each operand for its truth, which specializes the graph."""
-
-    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
-        operator = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
-        first, second = (self.visit(value) for value in node.values)
-        return ast.BinOp(first, operator, second)
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        if not isinstance(node.op, ast.Not):
-            return self.generic_visit(node)
-        return ast.Call(ast.Name("negate", ast.Load()), [self.visit(node.operand)], [])
-
-
-@functools.lru_cache(maxsize=4096)
-def _compiled(text: str) -> Any:
-    tree = _WithoutGuards().visit(ast.parse(text, mode="eval"))
-    return compile(ast.fix_missing_locations(tree), "<shape rule>", "eval")
 
 
 class Symbols:
@@ -112,5 +100,12 @@ class Symbols:
         return self._names[expression]
 
     def evaluate(self, value: Any) -> Any:
-        """The runtime made the text from its own operators and the names given here."""
-        return eval(_compiled(value), _FUNCTIONS, self._values) if isinstance(value, str) else value
+        """Takes a number, a name given here, or a tuple of an operation and its operands."""
+        if not isinstance(value, tuple):
+            return self._values[value] if isinstance(value, str) else value
+        operation, *operands = value
+        if operation == "select":
+            return self.evaluate(operands[1] if self.evaluate(operands[0]) else operands[2])
+        if operation not in _OPERATIONS:
+            raise NotImplementedError(f"{operation}() of a symbolic size has no form in PyTorch")
+        return _OPERATIONS[operation](*map(self.evaluate, operands))

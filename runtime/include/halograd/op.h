@@ -74,11 +74,27 @@ struct HG_API Trace {
   struct Value {
     int id = -1;  ///< Into `values`; -1 for an absent tensor.
   };
-  /// A registered op, or one of permute, reshape, expand, narrow, full and _to_copy.
+  enum class Kind : uint8_t {
+    Op,
+    /// The gradient of each tensor among an op's arguments. Op::trace_vjp() gives none of these.
+    Vjp,
+    Full,
+    // Views, which rearrange or convert their first argument.
+    Permute,
+    Reshape,
+    Expand,
+    Narrow,
+    Convert,
+  };
   struct Call {
+    /// A registered op, or one of full, permute, reshape, expand, narrow and _to_copy.
     std::string op;
     std::vector<ArgumentOf<Value>> arguments;
     std::vector<Value> results;
+    Kind kind = Kind::Op;
+    std::vector<Value> outputs, cotangents;  ///< Of the op, for a Vjp.
+
+    [[nodiscard]] bool is_view() const { return kind >= Kind::Permute; }
   };
 
   std::vector<TensorSpec> values;

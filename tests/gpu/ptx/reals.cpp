@@ -47,31 +47,31 @@ struct Reals {
 };
 
 template <class T, Value<T> (Reals<T>::*kOperation)() const>
-void run(const Instruction& instruction, Thread& thread) {
+void run_real(const Instruction& instruction, Thread& thread) {
   write_real<T>(instruction, thread, (Reals<T>{instruction, thread}.*kOperation)());
 }
 
 template <class T>
-Handler arithmetic(const std::string& name) {
+Handler real_arithmetic(const std::string& name) {
   using R = Reals<T>;
   static const std::map<std::string, Handler> kHandlers{
-      {"add", with_rounding<run<T, &R::add>>},
-      {"sub", with_rounding<run<T, &R::sub>>},
-      {"mul", with_rounding<run<T, &R::mul>>},
-      {"fma", with_rounding<run<T, &R::fma>>},
-      {"div", with_rounding<run<T, &R::div>>},
-      {"rcp", with_rounding<run<T, &R::rcp>>},
-      {"sqrt", with_rounding<run<T, &R::sqrt>>},
-      {"rcp.approx", run<T, &R::rough_rcp>},
-      {"rsqrt.approx", run<T, &R::rough_rsqrt>},
-      {"ex2.approx", run<T, &R::rough_ex2>},
-      {"neg", run<T, &R::neg>},
-      {"abs", run<T, &R::abs>},
-      {"copysign", run<T, &R::copysign>},
-      {"min", run<T, &R::template extreme<false, false>>},
-      {"max", run<T, &R::template extreme<true, false>>},
-      {"min.NaN", run<T, &R::template extreme<false, true>>},
-      {"max.NaN", run<T, &R::template extreme<true, true>>}};
+      {"add", with_rounding<run_real<T, &R::add>>},
+      {"sub", with_rounding<run_real<T, &R::sub>>},
+      {"mul", with_rounding<run_real<T, &R::mul>>},
+      {"fma", with_rounding<run_real<T, &R::fma>>},
+      {"div", with_rounding<run_real<T, &R::div>>},
+      {"rcp", with_rounding<run_real<T, &R::rcp>>},
+      {"sqrt", with_rounding<run_real<T, &R::sqrt>>},
+      {"rcp.approx", run_real<T, &R::rough_rcp>},
+      {"rsqrt.approx", run_real<T, &R::rough_rsqrt>},
+      {"ex2.approx", run_real<T, &R::rough_ex2>},
+      {"neg", run_real<T, &R::neg>},
+      {"abs", run_real<T, &R::abs>},
+      {"copysign", run_real<T, &R::copysign>},
+      {"min", run_real<T, &R::template extreme<false, false>>},
+      {"max", run_real<T, &R::template extreme<true, false>>},
+      {"min.NaN", run_real<T, &R::template extreme<false, true>>},
+      {"max.NaN", run_real<T, &R::template extreme<true, true>>}};
   const auto found = kHandlers.find(name);
   return found == kHandlers.end() ? nullptr : found->second;
 }
@@ -91,7 +91,8 @@ void compare(const Instruction& instruction, Thread& thread) {
 Handler real_handler(Opcode& opcode, Instruction& into) {
   if (opcode.types.size() != 1) return nullptr;
   const std::string name = opcode.name + (opcode.take("NaN") ? ".NaN" : "");
-  const Handler found = for_real(opcode.types[0], [&]<class T>(T) { return arithmetic<T>(name); });
+  const Handler found =
+      for_real(opcode.types[0], [&]<class T>(T) { return real_arithmetic<T>(name); });
   if (found == nullptr) return nullptr;
   opcode.take_rounding(into);
   into.flushes = opcode.take("ftz");

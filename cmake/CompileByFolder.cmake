@@ -1,0 +1,15 @@
+# Compiles each folder's share of the targets' sources as one unit, which is several times faster.
+# So no two files of a folder may have the same private name. A file with options of its own stays apart.
+function(_halograd_compile_by_folder)
+  foreach(target IN LISTS ARGN)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    get_target_property(sources ${target} SOURCES)
+    list(FILTER sources INCLUDE REGEX "\\.cpp$")
+    foreach(source IN LISTS sources)
+      cmake_path(ABSOLUTE_PATH source)
+      cmake_path(GET source PARENT_PATH folder)
+      cmake_path(GET folder FILENAME name)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${name})
+    endforeach()
+  endforeach()
+endfunction()

@@ -1,7 +1,0 @@
-#include <iostream>
-
-#include "runtime/cli/command.h"
-
-int main(int argc, char** argv) {
-  return halograd::cli::run_command({argv + 1, argv + argc}, std::cout, std::cerr);
-}

@@ -1,0 +1,67 @@
+#include "runtime/plan/form_choice.h"
+
+#include <algorithm>
+
+#include "ops/ir/shape_class.h"
+#include "runtime/base/errors.h"
+
+namespace halograd::internal {
+namespace {
+
+/// Lower is better. A short innermost loop leaves most of each vector unused.
+double cost(const Fit& fit) {
+  constexpr double kVector = 16;
+  constexpr double kCostOfCopy = 2;
+  const auto inner = static_cast<double>(std::max<int64_t>(fit.extent(0), 1));
+  return kCostOfCopy * static_cast<double>(fit.copied()) +
+         static_cast<double>(fit.touched()) * std::max(1.0, kVector / inner);
+}
+
+bool is_built(const Kernel& form, const BoundCall& call) {
+  return form.entries[entry_index(arithmetic_of(call.dtype), ShapeClass::Any)] != kNone;
+}
+
+void keep_cheaper(std::optional<Fit>& best, Fit fit) {
+  if (!best || cost(fit) < cost(*best)) best = std::move(fit);
+}
+
+}  // namespace
+
+Fit choose_form(const Geometry& geometry, const Step& step) {
+  std::optional<Fit> best;
+  for (const Kernel& form : std::span(step.forms).subspan(1)) {
+    if (form.when == kNone && is_built(form, geometry.call)) keep_cheaper(best, {geometry, form});
+  }
+  Fit first(geometry, step.forms[0]);
+  return std::move(best && cost(*best) < cost(first) ? *best : first);
+}
+
+std::optional<Fit> choose_route(const Geometry& geometry, const Step& step) {
+  std::optional<Fit> best;
+  for (const Kernel& form : step.forms) {
+    if (form.when != kNone && is_built(form, geometry.call) &&
+        geometry.entry.evaluate(form.when).integer() != 0) {
+      keep_cheaper(best, {geometry, form});
+    }
+  }
+  return best;
+}
+
+bool beats_plain_forms(const Fit& route, const Geometry& geometry, const Step& step) {
+  return geometry.call.op.device == Device::Kind::Cpu ||
+         cost(route) <= cost(choose_form(geometry, step));
+}
+
+hg_kernel choose_entry(const Fit& fit) {
+  const BoundCall& call = fit.geometry().call;
+  const int entry = entry_for(fit.kernel(), arithmetic_of(call.dtype),
+                              [&](int loop) { return fit.extent(loop); });
+  if (entry == kNone) {
+    fail(call.op.name, call.op.parameters[0].name,
+         std::string("this build has no kernel for ") + dtype_name(call.dtype),
+         ErrorKind::Unsupported);
+  }
+  return call.op.file->kernels[entry];
+}
+
+}  // namespace halograd::internal

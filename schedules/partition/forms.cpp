@@ -1,0 +1,68 @@
+// The forms of a step: one kernel for each choice of its innermost loop.
+#include <algorithm>
+
+#include "schedules/partition/step_axes.h"
+
+namespace halograd::internal {
+
+KernelGraph plain_form(const StepAxes& axes) {
+  const int result = axes.writes()[0];
+  KernelGraph form = axes.build(axes.loops_for(axes.order_of(result, false, true)));
+  finish_form(form, Pattern::PlainHalide, result);
+  form.plain = *axes.plain();
+  // An autoscheduler takes the first dimension of each buffer to be dense.
+  for (Buffer& buffer : form.kernel.buffers) {
+    const Order order = axes.order_of(buffer.slot, false, true);
+    buffer.dims.clear();
+    for (const int axis : order) buffer.dims.push_back(axis_bit(form.loop_of(axis)));
+    buffer.inner_stride = order.empty() ? InnerStride::Any : InnerStride::Unit;
+  }
+  return form;
+}
+
+KernelGraph repair_form(const StepAxes& axes) {
+  const int result = axes.writes()[0];
+  KernelGraph form = axes.build(axes.loops_for(axes.order_of(result, false, true)), {0});
+  finish_form(form, Pattern::Fallback, result);
+  form.repairs = true;
+  return form;
+}
+
+std::vector<KernelGraph> forms_by_inner_loop(const StepAxes& axes) {
+  const AxisSet domain = axes.iterated();
+  const int lead = axes.slot_covering(domain);
+  std::vector<KernelGraph> forms;
+  for (Order order : {axes.order_of(lead, false, true), axes.order_of(lead, false, false),
+                      axes.order_of(lead, true, true)}) {
+    std::erase_if(order, [&](int axis) { return !contains(domain, axis); });
+    KernelGraph form = axes.build(axes.loops_for(order));
+    const auto same = [&](const KernelGraph& other) {
+      return other.kernel.loops[0].axes == form.kernel.loops[0].axes;
+    };
+    if (std::any_of(forms.begin(), forms.end(), same)) continue;
+    finish_form(form, classify(form), lead);
+    forms.push_back(std::move(form));
+  }
+  return forms;
+}
+
+std::vector<KernelGraph> kernel_forms(Definition& definition, const std::vector<int>& writes,
+                                      bool with_routes) {
+  const StepAxes axes(definition, writes);
+  if (axes.plain() != nullptr) return {plain_form(axes)};
+  if (axes.reads_its_result()) return {repair_form(axes)};
+  for (const NodeId id : axes.nodes()) {
+    if (const auto contraction = match_contraction(definition.graph, id)) {
+      return contraction_forms(definition, axes, *contraction, with_routes);
+    }
+  }
+  std::vector<KernelGraph> forms = forms_by_inner_loop(axes);
+  // Windows slide along all other axes, so only channels make whole vectors.
+  for (size_t last = forms.size() - 1; last > 0; --last) {
+    if (forms[last].pattern == Pattern::Window)
+      return {forms.begin() + static_cast<ptrdiff_t>(last), forms.end()};
+  }
+  return forms;
+}
+
+}  // namespace halograd::internal

@@ -1,0 +1,166 @@
+#include "schedules/partition/partition.h"
+
+#include <algorithm>
+
+#include "ops/ir/masks.h"
+#include "ops/ir/op_kernels.h"
+#include "schedules/partition/blocks.h"
+#include "schedules/partition/gpu_forms.h"
+#include "schedules/partition/step_axes.h"
+#include "schedules/partition/steps.h"
+
+namespace halograd::internal {
+namespace {
+
+void use_own_schedule(OwnSchedule schedule, size_t step_count, std::vector<KernelGraph>& forms) {
+  for (KernelGraph& form : forms) {
+    if (step_count != 1 || form.plain || form.pattern == Pattern::Contraction ||
+        form.pattern == Pattern::SplitContraction || form.pattern == Pattern::Scatter ||
+        form.pattern == Pattern::Scan) {
+      throw DefinitionError(
+          "HG_SCHEDULE takes an op that is one kernel, with no contraction, scatter, scan or "
+          "plain()");
+    }
+    form.own_schedule = schedule;
+    form.pattern = Pattern::OwnSchedule;
+    form.kernel.pattern = pattern_name(form.pattern);
+    form.kernel.in_place = false;
+  }
+}
+
+class Partitioner {
+ public:
+  Partitioner(Definition& definition, const PartitionOptions& options, std::vector<KernelJob>& jobs)
+      : definition_(definition), options_(options), jobs_(jobs) {}
+
+  Variant run() {
+    Variant& variant = definition_.variant;
+    std::vector<int> checks;
+    checks.reserve(variant.index_checks.size());
+    for (const IndexCheck& check : variant.index_checks) checks.push_back(check.slot);
+    // Cutting a value into steps changes it, while composite rules and checks need it whole.
+    const std::vector<Slot> whole = variant.slots;
+
+    const std::vector<int> results = definition_.written({Role::Output, Role::NewState});
+    const bool all_wanted = std::all_of(results.begin(), results.end(),
+                                        [&](int slot) { return whole[slot].present == kNone; });
+    variant.check = steps_of("check", checks, false);
+    variant.forward = steps_of("forward", results, all_wanted);
+    if (definition_.op.vjp != Source::Composite)
+      variant.vjp = steps_of("vjp", definition_.written({Role::Gradient}), false);
+    variant.jvp = steps_of("jvp", definition_.written({Role::OutputTangent}), true);
+    std::copy(whole.begin(), whole.end(), variant.slots.begin());
+    variant.nodes = definition_.graph.nodes();
+    return variant;
+  }
+
+ private:
+  Steps steps_of(const std::string& pass, const std::vector<int>& slots, bool all_wanted) {
+    const std::vector<std::vector<int>> groups = find_steps(definition_, slots, all_wanted);
+    const Blocking blocking = pass == "check" ? Blocking() : split_into_blocks(definition_, groups);
+    const OpDescriptor& op = definition_.op;
+    const bool takes_integers = op.integers != Integers::None &&
+                                definition_.variant.integer_result != IntegerResult::Float32 &&
+                                (pass == "forward" || pass == "check");
+    std::string name = op.name + "_" + pass;
+    for (size_t i = 0; i < op.selectors.size(); ++i) {
+      name += "_" + op.parameters[op.selectors[i]].name +
+              std::to_string(definition_.variant.selection[i]);
+    }
+
+    Steps steps;
+    for (const std::vector<int>& writes : groups) {
+      Step step{.writes = writes, .blocked = blocking.axes, .triangle = blocking.triangle};
+      const std::vector<NodeId> values = definition_.values_of(writes);
+      for (const NodeId id : definition_.graph.reachable(values)) {
+        const Node node = definition_.graph[id];
+        if (node.is<ir::Load>()) step.reads.push_back(node.as<ir::Load>().slot);
+      }
+      for (const int slot : writes) {
+        for (const int read : definition_.read_at_higher_orders[slot]) {
+          if (pass == "vjp" && std::ranges::count(step.reads, read) == 0)
+            step.reads.push_back(read);
+        }
+      }
+      if (definition_.graph[values[0]].is<ir::Sorted>()) {
+        step.sorts = values[0];
+      } else if (values.size() > 1 || !definition_.graph[values[0]].is<ir::Load>()) {
+        const std::string suffix = groups.size() > 1 ? "_step" + std::to_string(steps.size()) : "";
+        add_repair(step, name + suffix);
+        std::vector<KernelGraph> forms = forms_of(writes, pass != "jvp");
+        if (pass == "forward" && !options_.for_gpu && options_.own_schedule != nullptr)
+          use_own_schedule(options_.own_schedule, groups.size(), forms);
+        step.pieces = forms[0].pieces;
+        step.forms = add_jobs(forms, name + suffix, takes_integers, op.floats);
+      }
+      steps.push_back(std::move(step));
+    }
+    return steps;
+  }
+
+  std::vector<KernelGraph> forms_of(const std::vector<int>& writes, bool with_routes) const {
+    return (options_.for_gpu ? gpu::forms : kernel_forms)(definition_, writes, with_routes);
+  }
+
+  /// Takes the mask off the step's contraction, if it has one, and leaves that to Step::repair.
+  void add_repair(Step& step, const std::string& name) {
+    Graph& graph = definition_.graph;
+    const int slot = step.writes[0];
+    const NodeId exact = definition_.variant.slots[slot].value;
+    const std::vector<NodeId> nodes = graph.reachable({exact});
+    const auto sum =
+        std::ranges::find_if(nodes, [&](NodeId id) { return masked_product(graph, id) != kNone; });
+    if (sum == nodes.end()) return;
+    const auto jobs_for = [&](int written, const char* job) {
+      return add_jobs(forms_of({written}, false), name + job, false, definition_.op.floats);
+    };
+
+    const NodeId result = definition_.load(slot);
+    const NodeId is_nan =
+        graph.map(Primitive::Not, {graph.map(Primitive::Equal, {result, result})});
+    definition_.variant.slots[slot].value = graph.map(Primitive::Select, {is_nan, exact, result});
+    step.repair = jobs_for(slot, "_repair");
+
+    const NodeId plain = graph.sum(masked_product(graph, *sum), graph[*sum].over);
+    definition_.variant.slots[slot].value = replace_known(graph, exact, {{*sum, plain}});
+    if (options_.for_gpu) return;  // The host would have to wait for an alarm.
+    // A filter is less to read than the result.
+    const Contraction contraction = match_contraction(graph, plain).value_or(Contraction{});
+    const bool watches_filter =
+        is_window_gather(graph, contraction.a) &&
+        !is_subset(graph[graph[graph[*sum].args[0]].args[0]].axes, graph[contraction.b].axes);
+    const NodeId watched = watches_filter ? contraction.b : result;
+    const NodeId zeros = graph.map(Primitive::Mul, {watched, graph.constant(0)});
+    step.alarm =
+        jobs_for(definition_.temporary(graph.sum(zeros, graph[zeros].axes), "alarm"), "_alarm");
+  }
+
+  std::vector<Kernel> add_jobs(const std::vector<KernelGraph>& forms, const std::string& name,
+                               bool takes_integers, bool takes_floats) {
+    std::vector<Kernel> kernels;
+    for (const KernelGraph& form : forms) {
+      const std::string suffix = forms.size() > 1 ? "_form" + std::to_string(kernels.size()) : "";
+      kernels.push_back(form.kernel);
+      for (const Arithmetic arithmetic : options_.arithmetics) {
+        if (!(arithmetic == Arithmetic::I64 ? takes_integers : takes_floats)) continue;
+        if (form.only_f32 && arithmetic != Arithmetic::F32) continue;
+        kernels.back().entries[static_cast<size_t>(arithmetic)] = static_cast<int>(jobs_.size());
+        jobs_.push_back({name + suffix + "_" + arithmetic_name(arithmetic), form, arithmetic});
+      }
+    }
+    return kernels;
+  }
+
+  Definition& definition_;
+  const PartitionOptions& options_;
+  std::vector<KernelJob>& jobs_;
+};
+
+}  // namespace
+
+Variant partition(Definition& definition, const PartitionOptions& options,
+                  std::vector<KernelJob>& jobs) {
+  return Partitioner(definition, options, jobs).run();
+}
+
+}  // namespace halograd::internal

@@ -1,0 +1,225 @@
+#include "schedules/partition/steps.h"
+
+#include <algorithm>
+#include <set>
+
+#include "ops/ir/masks.h"
+#include "ops/ir/matchers.h"
+
+namespace halograd::internal {
+namespace {
+
+using P = Primitive;
+
+class StepFinder {
+ public:
+  explicit StepFinder(Definition& definition) : definition_(definition), graph_(definition.graph) {}
+
+  std::vector<std::vector<int>> find(const std::vector<int>& slots, bool all_wanted) {
+    for (const int slot : slots) {
+      NodeId& value = definition_.variant.slots[slot].value;
+      value = with_masked_operands(value);
+    }
+    cut_shared_operands(slots);
+    std::vector<int> together;
+    bool shares_work = all_wanted;
+    for (const int slot : slots) {
+      const bool alone = isolate(slot);
+      const NodeId value = definition_.variant.slots[slot].value;
+      if (alone || graph_[value].is<ir::Load>()) {
+        steps_.push_back({slot});
+      } else {
+        together.push_back(slot);
+        shares_work |= graph_.any_of(value, is_reduce);
+      }
+    }
+    if (shares_work && !together.empty()) {
+      steps_.push_back(together);
+    } else {
+      for (const int slot : together) steps_.push_back({slot});
+    }
+    return steps_;
+  }
+
+ private:
+  /// Zeroes an operand of each masked contraction, so that its kernel can do without the
+  /// mask.
+  NodeId with_masked_operands(NodeId root) {
+    return graph_.substitute(root, [&](NodeId id) {
+      if (masked_product(graph_, id) == kNone) return kNone;
+      const auto [mask, a, b] = split_masked_sum(graph_, id);
+      const NodeId terms = masked(graph_, mask, graph_.map(P::Mul, {a, b}));
+      return graph_.sum(with_masked_operands(terms), graph_[id].over);
+    });
+  }
+
+  /// An operand that holds a contraction itself is cut first, so that other values read it too. So
+  /// is a contraction under a mask, which both the operand and the repair need.
+  void cut_shared_operands(const std::vector<int>& slots) {
+    std::vector<NodeId> roots;
+    roots.reserve(slots.size());
+    for (const int slot : slots) roots.push_back(definition_.variant.slots[slot].value);
+    std::set<NodeId> operands;
+    for (const NodeId id : graph_.reachable(roots)) {
+      const std::optional<Contraction> contraction = match_contraction(graph_, id);
+      if (!contraction) continue;
+      if (masked_product(graph_, id) != kNone) {
+        for (const NodeId part : graph_.reachable({split_masked_sum(graph_, id).mask})) {
+          if (match_contraction(graph_, part)) operands.insert(part);
+        }
+      }
+      for (const NodeId operand : {contraction->a, contraction->b}) {
+        if (graph_[operand].is<ir::Map>() && graph_.any_of(operand, is_reduce)) {
+          operands.insert(operand);
+        }
+      }
+    }
+    for (const NodeId operand : operands) cut(operand);
+  }
+
+  /// Computes `id` in a step of its own, and gives the load that reads the result.
+  NodeId cut(NodeId id) {
+    if (const auto found = cuts_.find(id); found != cuts_.end()) return found->second;
+    const int slot = definition_.temporary(id, "temporary");
+    isolate(slot);
+    steps_.push_back({slot});
+    return cuts_[id] = definition_.load(slot);
+  }
+
+  /// A contraction's kernel reads `a` in place or through windows, and reduces nothing else.
+  NodeId with_plain_operands(const Contraction& contraction) {
+    NodeId a = contraction.a;
+    NodeId b = contraction.b;
+    if (is_window_gather(graph_, a)) {
+      std::vector<NodeId> args = graph_[a].args;
+      if (graph_.any_of(args[0], needs_a_stage)) args[0] = cut(args[0]);
+      a = graph_.with_args(a, args);
+    } else if (!graph_[a].is<ir::Load>()) {
+      a = cut(a);
+    }
+    if (graph_.any_of(b, needs_a_stage)) b = cut(b);
+    NodeId terms = graph_.map(P::Mul, {a, b});
+    if (masked_product(graph_, contraction.sum) != kNone) {
+      const NodeId mask = split_masked_sum(graph_, contraction.sum).mask;
+      terms = masked(graph_, graph_.any_of(mask, needs_a_stage) ? cut(mask) : mask, terms);
+    }
+    return graph_.sum(terms, contraction.k);
+  }
+
+  /// The repair of a masked contraction looks for NaN in the result.
+  [[nodiscard]] bool passes_nan_on(NodeId value, NodeId sum) const {
+    constexpr std::array kPassing = {P::Add, P::Sub, P::Mul, P::Div, P::Neg, P::Select};
+    return std::ranges::all_of(graph_.reachable({value}), [&](NodeId id) {
+      const Node node = graph_[id];
+      return id == sum || !std::ranges::binary_search(graph_.reachable({id}), sum) ||
+             (node.is<ir::Map>() && std::ranges::count(kPassing, node.primitive()) != 0);
+    });
+  }
+
+  static bool needs_a_stage(const Node& node) {
+    return node.is<ir::Reduce, ir::Adjoint>() || stands_alone(node);
+  }
+
+  /// Such a node is computed by a step that does nothing else.
+  static bool stands_alone(const Node& node) {
+    return node.is<ir::Scatter, ir::Plain, ir::Scan, ir::Sorted>();
+  }
+
+  /// The contraction that `value` can finish in its own kernel, by elementwise work alone.
+  [[nodiscard]] NodeId finished_contraction(NodeId value, AxisSet axes) const {
+    NodeId found = kNone;
+    for (std::vector<NodeId> pending{value}; !pending.empty();) {
+      const NodeId id = pending.back();
+      pending.pop_back();
+      const Node node = graph_[id];
+      if (match_contraction(graph_, id)) {
+        if (node.axes == axes) found = id;
+      } else if (node.is<ir::Map>()) {
+        pending.insert(pending.end(), node.args.begin(), node.args.end());
+      } else if (graph_.any_of(id, needs_a_stage)) {
+        return kNone;
+      }
+    }
+    return found;
+  }
+
+  /// Says whether the slot needs a kernel to itself.
+  bool isolate(int slot) {
+    if (isolate_loner(slot)) return true;
+    cut_foreign_reductions(slot);
+    return isolate_contraction(slot);
+  }
+
+  /// A reduction along axes that the slot lacks, and constant along others that it has, wants
+  /// another innermost loop than the slot does.
+  void cut_foreign_reductions(int slot) {
+    const Slot before = definition_.variant.slots[slot];
+    const NodeId value = graph_.substitute(before.value, [&](NodeId id) {
+      const Node node = graph_[id];
+      if (node.is<ir::Map>()) return kNone;
+      const bool foreign = is_reduce(node) && (node.over & before.axes()) == 0 && node.axes != 0 &&
+                           is_subset(node.axes, before.axes()) && node.axes != before.axes();
+      return foreign ? cut(id) : id;
+    });
+    definition_.variant.slots[slot].value = value;
+  }
+
+  bool isolate_loner(int slot) {
+    const Slot before = definition_.variant.slots[slot];
+    const Node root = graph_[before.value];
+    const bool whole =
+        stands_alone(root) && root.axes == before.axes() && !cuts_.contains(before.value);
+    const auto without_loners = [&](NodeId value) {
+      return graph_.substitute(value, [&](NodeId id) {
+        return stands_alone(graph_[id]) || cuts_.contains(id) ? cut(id) : kNone;
+      });
+    };
+    NodeId value = kNone;
+    if (whole) {
+      std::vector<NodeId> args = root.args;
+      for (NodeId& arg : args) {
+        arg = without_loners(arg);
+        const bool must_be_stored =
+            root.is<ir::Sorted>() && !graph_[arg].uniform && !graph_[arg].is<ir::Load>();
+        if (must_be_stored || graph_.any_of(arg, needs_a_stage)) arg = cut(arg);
+      }
+      value = graph_.with_args(before.value, args);
+    } else {
+      value = without_loners(before.value);
+    }
+    definition_.variant.slots[slot].value = value;
+    return whole;
+  }
+
+  /// Leaves at most one contraction in the slot's value, and says whether one is left.
+  bool isolate_contraction(int slot) {
+    const Slot before = definition_.variant.slots[slot];
+    // The kernel keeps unfinished sums in the slot.
+    NodeId kept =
+        before.type == ValueType::Real ? finished_contraction(before.value, before.axes()) : kNone;
+    if (kept != kNone && masked_product(graph_, kept) != kNone &&
+        !passes_nan_on(before.value, kept))
+      kept = kNone;
+    const NodeId value = graph_.substitute(before.value, [&](NodeId id) {
+      const std::optional<Contraction> contraction = match_contraction(graph_, id);
+      if (!contraction) return kNone;
+      return id == kept ? with_plain_operands(*contraction) : cut(id);
+    });
+    definition_.variant.slots[slot].value = value;
+    return kept != kNone;
+  }
+
+  Definition& definition_;
+  Graph& graph_;
+  std::map<NodeId, NodeId> cuts_;
+  std::vector<std::vector<int>> steps_;
+};
+
+}  // namespace
+
+std::vector<std::vector<int>> find_steps(Definition& definition, const std::vector<int>& slots,
+                                         bool all_wanted) {
+  return StepFinder(definition).find(slots, all_wanted);
+}
+
+}  // namespace halograd::internal
