@@ -10,7 +10,7 @@ add_library(halograd_bench_cases STATIC
   random_data.cpp
   small_calls.cpp
   workloads.cpp)
-target_link_libraries(halograd_bench_cases PRIVATE $<COMPILE_ONLY:halograd::runtime>)
+target_link_libraries(halograd_bench_cases PRIVATE $<COMPILE_ONLY:halograd::runtime> nlohmann_json::nlohmann_json)
 add_dependencies(halograd_bench_cases halograd_library)
 
 add_executable(halograd_bench limits.cpp main.cpp training_step.cpp turns.cpp)
@@ -18,7 +18,7 @@ target_link_libraries(halograd_bench
   PRIVATE halograd_bench_cases fashion_mnist_parts my_ops benchmark::benchmark Threads::Threads)
 
 add_executable(halograd_device_bench device_main.cpp)
-target_link_libraries(halograd_device_bench PRIVATE halograd_bench_cases halograd_internal)
+target_link_libraries(halograd_device_bench PRIVATE halograd_bench_cases halograd_internal nlohmann_json::nlohmann_json)
 
 set_target_properties(halograd_bench halograd_device_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # The peak is that of this machine's widest fused multiply-add.

@@ -2,6 +2,8 @@
 #include <chrono>
 #include <cstdio>
 
+#include <nlohmann/json.hpp>
+
 #include "export_case.h"
 #include "workloads.h"
 
@@ -77,16 +79,16 @@ void print_figures(const bench::Job& job, bench::Bound bound, Device device) {
     return seconds_of([&] { timed.run_for_timing(); }, device);
   };
   const double seconds = time(job);
-  std::printf(R"({"seconds": %g)", seconds);
+  nlohmann::json figures = {{"seconds", seconds}};
   if (bound == bench::Bound::Memory) {
-    std::printf(R"(, "copy_bandwidth": %g, "bandwidth": %g)", copy_bandwidth(device),
-                least_bytes(job) / seconds);
+    figures["copy_bandwidth"] = copy_bandwidth(device);
+    figures["bandwidth"] = least_bytes(job) / seconds;
     if (job.cotangent.defined()) {
       const bench::Job forward = bench::forward(job.chain);
-      std::printf(R"(, "forward_bandwidth": %g)", least_bytes(forward) / time(forward));
+      figures["forward_bandwidth"] = least_bytes(forward) / time(forward);
     }
   }
-  std::puts("}");
+  std::puts(figures.dump().c_str());
 }
 
 void run(const std::vector<std::string>& words) {

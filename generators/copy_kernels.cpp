@@ -138,7 +138,7 @@ void compile_transposition(DType dtype, const std::string& symbol, const Halide:
   Func square("square");
   const std::array from = corner_at(x, y, z);
   square(lane, line, x, y, z) = source(from[0] + line, from[1] + lane, from[2]);
-  TurnedSquare turned(square, side);
+  TransposedSquare transposed_square(square, side);
 
   Halide::RDom r({{0, side}, {0, side}, {0, kRun}, {0, kFew}, {0, slabs * runs * extent(2)}});
   const auto& [column, row, along, across, task] = std::tuple(r[0], r[1], r[2], r[3], r[4]);
@@ -152,7 +152,7 @@ void compile_transposition(DType dtype, const std::string& symbol, const Halide:
   copy(to[0] + column, to[1] + row, to[2]) = after_prefetch(
       address_in(source.parameter(), {left + row, top, to[2]}),
       after_prefetch(address_in(copy.output_buffer().parameter(), {left, top + row, to[2]}),
-                     turned.at(column, row, {along, across, task})));
+                     transposed_square.at(column, row, {along, across, task})));
   const Halide::RVar rows("rows");
   const Halide::RVar in_turn("in_turn");
   copy.update()
@@ -162,7 +162,7 @@ void compile_transposition(DType dtype, const std::string& symbol, const Halide:
       .unroll(in_turn)
       .parallel(task)
       .never_partition_all();
-  turned.compute_at(Halide::LoopLevel(copy, along));
+  transposed_square.compute_at(Halide::LoopLevel(copy, along));
   compile(copy, source, symbol, target, stem);
 }
 

@@ -49,12 +49,13 @@ def _parser() -> argparse.ArgumentParser:
     verb.add_argument("--device", default="cpu", metavar="D", help="cpu, cuda or opencl")
     verb.set_defaults(run=lambda given: demo.run(given.epochs, given.data, given.device))
 
-    verb = verbs.add_parser("test", help="build everything, and run all tests")
+    verb = verbs.add_parser("test", help="build everything, and run the quick suite")
+    verb.add_argument("--full", action="store_true", help="the sweeps and the slow tests too")
     verb.add_argument("part", nargs="?", choices=testing.PARTS, help="run only this part")
     verb.add_argument(
         "options", nargs=argparse.REMAINDER, help="for the part's runner: unittest, ctest or pytest"
     )
-    verb.set_defaults(run=lambda given: testing.run(given.part, given.options))
+    verb.set_defaults(run=lambda given: testing.run(given.part, given.options, given.full))
 
     verb = verbs.add_parser("gpu", help="run the GPU checks that this machine allows")
     gpu.add_arguments(verb)

@@ -12,6 +12,8 @@ from tools.build import build, configure
 from tools.process import Command, capture, cpu_count, say, succeeds
 from tools.project import BUILD
 
+# With this variable the sweeps take every case, and the slow tests run too.
+_FULL = "HALOGRAD_TEST_FULL"
 _ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 # What leans most on PyTorch's internals: dispatch, symbolic sizes, autograd and its transforms.
 _SHORT_SUITE = [
@@ -22,12 +24,15 @@ _SHORT_SUITE = [
 ]
 
 
-def run(part: str | None, options: list[str]) -> bool:
+def run(part: str | None, options: list[str], is_full: bool) -> bool:
     """Runs one part, whose runner gets `options`, or all parts."""
+    if is_full or "--full" in options:
+        os.environ[_FULL] = "1"
     if part is not None:
-        return PARTS[part](options)
+        return PARTS[part]([option for option in options if option != "--full"])
+    parts = [name for name in PARTS if name != "versions" or _FULL in os.environ]
     configure(with_test_libraries=True, python=pytorch.environment().python)
-    failed = [name for name, run_part in PARTS.items() if not run_part([])]
+    failed = [name for name in parts if not PARTS[name]([])]
     say(f"tests failed: {', '.join(failed)}" if failed else "all tests passed")
     return not failed
 
@@ -64,6 +69,8 @@ def _tools(options: list[str]) -> bool:
 def _cpp(options: list[str]) -> bool:
     build(with_test_libraries=True)
     settings: list[str | Path] = ["--test-dir", BUILD, "--output-on-failure", "--no-tests=error"]
+    if _FULL not in os.environ:
+        settings.append("--label-exclude=full")
     return succeeds([toolchain.program("ctest"), *settings, f"-j{cpu_count()}", *options])
 
 
@@ -81,7 +88,9 @@ def _versions(options: list[str]) -> bool:
         environment = pytorch.other_version(version).with_packages("pytest", pins.PYTHON_TESTS)
         variables = environment.with_modules(BUILD / "python").variables() | _build_tools()
         pytest: Command = [environment.python, "-m", "pytest", "--quiet", "-p", "no:cacheprovider"]
-        result = capture([*pytest, *(options or _SHORT_SUITE)], env=variables | _ONE_THREAD)
+        result = capture(
+            [*pytest, *(options or _SHORT_SUITE)], env=variables | _ONE_THREAD | {_FULL: "1"}
+        )
         say(f"With PyTorch {version}:\n{result.stdout}")
         return result.returncode == 0
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 import shlex
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tools import cache, pins, pytorch, toolchain
@@ -17,9 +19,9 @@ from tools.project import BUILD, ROOT
 
 @dataclass(frozen=True)
 class Unit:
-    """A source file, and how it is compiled."""
+    """Source files of one folder that are compiled as one, and how."""
 
-    file: Path
+    files: list[Path]
     compiler: str
     flags: list[str]
 
@@ -34,13 +36,18 @@ class Unit:
                 words.pop(0)
             elif word not in ("-Winvalid-pch", "-Werror"):
                 flags.append(word)
-        return Unit(Path(entry["file"]).resolve(), compiler, flags)
+        files = [Path(entry["file"])]
+        if files[0].parent.name == "Unity":
+            files = list(map(Path, re.findall(r'^#include "(.*)"$', files[0].read_text(), re.M)))
+        return Unit([file.resolve() for file in files], compiler, flags)
 
     def inputs(self) -> list[Path]:
-        """The file, and the project's own and generated headers that it includes."""
+        """The files, and the project's own and generated headers that they include."""
+        *others, last = self.files
+        included = [word for file in others for word in ("-include", file)]
         rule = run_quietly(
-            [self.compiler, *self.flags, "-M", "-MT", "unit", self.file],
-            f"cannot preprocess {self.file}",
+            [self.compiler, *self.flags, "-M", "-MT", "unit", *included, last],
+            f"cannot preprocess {last}",
             BUILD,
         )
         paths = [(BUILD / word).resolve() for word in shlex.split(rule.replace("\\\n", ""))[1:]]
@@ -54,11 +61,21 @@ def check(files: list[Path]) -> bool:
     python = pytorch.environment().python if has_binding else None
     build("halograd_runtime", with_test_libraries=True, python=python)
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    units = {unit.file: unit for unit in map(Unit.parse, entries)}
-    wanted = [units[file] for file in files if file in units]
+    wanted = select([Unit.parse(entry) for entry in entries], files)
     program = toolchain.program("clang-tidy")
     with ThreadPoolExecutor(cpu_count()) as pool:
         return all(list(pool.map(lambda unit: _check_unit(program, unit), wanted)))
+
+
+def select(units: list[Unit], files: list[Path]) -> list[Unit]:
+    """The units, cut down so that they hold each of `files` once, and the largest first."""
+    left = set(files)
+    chosen = []
+    for unit in sorted(units, key=lambda unit: -len(unit.files)):
+        if own := [file for file in unit.files if file in left]:
+            chosen.append(replace(unit, files=own))
+            left -= set(own)
+    return chosen
 
 
 def fingerprint(flags: list[str], inputs: list[Path], root: Path = ROOT) -> str:
@@ -74,13 +91,22 @@ def _check_unit(program: Path, unit: Unit) -> bool:
     passed = cache.root() / "clang-tidy-passes" / fingerprint(unit.flags, unit.inputs())
     if passed.exists():
         return True
-    options = ["--quiet", "--warnings-as-errors=*"]
+    first = unit.files[0]
+    config = next(path for folder in first.parents if (path := folder / ".clang-tidy").exists())
+    options = ["--quiet", "--warnings-as-errors=*", f"--config-file={config}"]
     flags = [*unit.flags, "-Wno-unknown-warning-option"]
-    result = capture([program, *options, unit.file, "--", *flags], BUILD)
+    # Under this name, clang's analyzer looks into the included sources too.
+    with tempfile.NamedTemporaryFile(
+        "w", prefix="UnifiedSource", suffix=first.suffix, dir=BUILD
+    ) as whole:
+        whole.writelines(f'#include "{file}"  // NOLINT\n' for file in unit.files)
+        whole.flush()
+        result = capture([program, *options, whole.name, "--", *flags], BUILD)
+    name = (first.parent if len(unit.files) > 1 else first).relative_to(ROOT)
     if result.returncode != 0:
-        say(f"  {unit.file.relative_to(ROOT)}: failed\n{result.stdout}")
+        say(f"  {name}: failed\n{result.stdout}")
         return False
-    say(f"  {unit.file.relative_to(ROOT)}")
+    say(f"  {name}")
     passed.parent.mkdir(parents=True, exist_ok=True)
     passed.touch()
     return True

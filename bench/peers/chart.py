@@ -1,4 +1,4 @@
-"""The README's chart: for each goal, a bar to the geometric mean and a dot for each case."""
+"""The README's chart: for each summary, a bar to the geometric mean and a dot for each case."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from html import escape
 from statistics import geometric_mean
 
-from bench.peers.groups import GOALS
+from bench.peers.groups import SUMMARIES
 from bench.peers.results import Run
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _ROW = 900, 400, 830, 64, 28
@@ -14,7 +14,7 @@ _WIN, _LOSS, _INK = "#7fb3e0", "#f0a58a", "#24292f"
 
 
 def svg(run: Run) -> str:
-    rows = [(goal.title, run.ratios(goal.group, goal.way)) for goal in GOALS]
+    rows = [(each.title, run.ratios(each.group, each.way)) for each in SUMMARIES]
     rows = [(title, ratios) for title, ratios in rows if ratios]
     octaves = [math.log2(ratio) for _, ratios in rows for ratio in ratios.values()]
     low, high = math.floor(min([-1, *octaves])), math.ceil(max([1, *octaves]))

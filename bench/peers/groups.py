@@ -1,4 +1,4 @@
-"""The cases' groups, and the goals that sum them up."""
+"""The cases' groups, and the rows that sum them up."""
 
 from __future__ import annotations
 
@@ -23,29 +23,27 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Goal:
+class Summary:
     title: str
     group: str
     way: str
-    mean: float
-    worst: float | None
 
 
-def _goals_of_ops(prefix: str, title: str) -> list[Goal]:
+def _summaries_of_ops(prefix: str, title: str) -> list[Summary]:
     memory, compute = f"{prefix}memory", f"{prefix}compute"
     return [
-        Goal(f"Memory-bound{title}, from C++", memory, OURS, 2.0, 1.0),
-        Goal(f"Memory-bound ATen ops{title}, through accelerate()", memory, ACCELERATED, 1.5, 0.95),
-        Goal(f"Compute-bound{title}, from C++", compute, OURS, 1.05, 0.85),
-        Goal(f"Compute-bound{title}, through accelerate()", compute, ACCELERATED, 1.05, 0.85),
+        Summary(f"Memory-bound{title}, from C++", memory, OURS),
+        Summary(f"Memory-bound ATen ops{title}, through accelerate()", memory, ACCELERATED),
+        Summary(f"Compute-bound{title}, from C++", compute, OURS),
+        Summary(f"Compute-bound{title}, through accelerate()", compute, ACCELERATED),
     ]
 
 
-GOALS = (
-    *_goals_of_ops("", ""),
-    Goal("The demo's step, from C++", "demo", OURS, 1.6, None),
-    Goal("ResNet-18 and GPT-2 steps, through accelerate()", "models", ACCELERATED, 1.15, 1.0),
-    *_goals_of_ops("odd-", " at odd shapes"),
+SUMMARIES = (
+    *_summaries_of_ops("", ""),
+    Summary("The demo's step, from C++", "demo", OURS),
+    Summary("ResNet-18 and GPT-2 steps, through accelerate()", "models", ACCELERATED),
+    *_summaries_of_ops("odd-", " at odd shapes"),
 )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from statistics import geometric_mean, median
 
-from bench.peers.groups import GOALS
+from bench.peers.groups import SUMMARIES
 from bench.peers.results import PEERS, WAYS, Growth, Result, Run
 
 _TITLES = (*WAYS, *PEERS, "C++ ratio", "accelerate ratio", "of limit", "error")
@@ -29,13 +29,13 @@ def row(result: Result, name_width: int) -> str:
 
 
 def summary(run: Run) -> str:
-    """Empty if none of the cases has a goal."""
+    """Empty if no summary covers any of the cases."""
     rows = []
-    for goal in GOALS:
-        if ratios := run.ratios(goal.group, goal.way):
+    for each in SUMMARIES:
+        if ratios := run.ratios(each.group, each.way):
             mean, worst = geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
-            figures = (_against(mean, goal.mean), _against(ratios[worst], goal.worst))
-            rows.append((goal.title, str(len(ratios)), *figures, worst))
+            figures = (f"{mean:.2f}", f"{ratios[worst]:.2f}")
+            rows.append((each.title, str(len(ratios)), *figures, worst))
     return _table(("group", "cases", "geometric mean", "worst", "worst case"), rows)
 
 
@@ -52,12 +52,6 @@ def scaling(growths: Iterable[Growth]) -> str:
 
 def _ratio(result: Result, way: str) -> str:
     return "{:.2f} ({:.2f}-{:.2f})".format(result.ratio(way), *result.spread(way))
-
-
-def _against(ratio: float, goal: float | None) -> str:
-    if goal is None:
-        return f"{ratio:.2f}"
-    return f"{ratio:.2f} ({'meets' if ratio >= goal else 'misses'} {goal})"
 
 
 def _duration(seconds: float) -> str:

@@ -13,7 +13,7 @@ class CallCache {
   std::shared_ptr<PreparedCall> get(const Request& request) {
     Set& set = sets_[request.hash % sets_.size()];
     for (auto way = set.begin(); way != set.end() && way->call != nullptr; ++way) {
-      if (way->hash != request.hash || !way->call->has_form_of(request)) continue;
+      if (way->hash != request.hash || !way->call->has_layout_of(request)) continue;
       if (!way->call->has_values_of(request)) {
         // A call that is still running, further up this stack, needs its own values.
         if (way->call.use_count() > 1 || !way->call->takes_other_values()) continue;

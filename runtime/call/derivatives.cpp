@@ -63,18 +63,18 @@ void plan_gradients(const PreparedCall& prepared, std::span<const bool> wanted, 
     return arguments[place.parameter].tensors[place.entry].layout->shape;
   };
   frame.memory_for = [&](int slot, const SharedLayout& layout) {
-    const size_t turn = std::ranges::find(slots, slot) - slots.begin();
-    const bool is_result = turn < slots.size() && layout->shape == input_shape(results[turn]);
-    return is_result ? plan.new_result(results[turn], layout) : Operand();
+    const size_t place = std::ranges::find(slots, slot) - slots.begin();
+    const bool is_result = place < slots.size() && layout->shape == input_shape(results[place]);
+    return is_result ? plan.new_result(results[place], layout) : Operand();
   };
   frame.prefers_views = wanted.back();
   frame.compute(call.variant->vjp, slots);
-  for (size_t turn = 0; turn < slots.size(); ++turn) {
-    const Operand& full = frame.get(slots[turn]);
-    if (full.layout->shape != input_shape(results[turn])) {
-      plan_sum_to_shape(plan, results[turn], full, input_shape(results[turn]));
-    } else if (!plan.has_result(results[turn])) {
-      plan.alias_result(results[turn], full);
+  for (size_t place = 0; place < slots.size(); ++place) {
+    const Operand& full = frame.get(slots[place]);
+    if (full.layout->shape != input_shape(results[place])) {
+      plan_sum_to_shape(plan, results[place], full, input_shape(results[place]));
+    } else if (!plan.has_result(results[place])) {
+      plan.alias_result(results[place], full);
     }
   }
 }
@@ -117,7 +117,7 @@ void plan_jvp(const PreparedCall& prepared, CallPlan& plan, const OperandArgumen
     const Plan::Scope scope(plan);
     Frame frame = plan.frame(entry, arguments);
     set_per_output(call, plan, frame, 0, Role::Output);
-    for (size_t turn = 0; turn < wanted.size(); ++turn) frame.set(wanted[turn], results[turn]);
+    for (size_t place = 0; place < wanted.size(); ++place) frame.set(wanted[place], results[place]);
     for_each_place(prepared, entry, [&](size_t index, const PreparedCall::Place& place) {
       const Operand tangent = plan.extra(call.outputs.size() + index);
       if (!tangent.defined()) return;

@@ -82,7 +82,7 @@ PreparedCall::PreparedCall(const Request& request)
   }
 }
 
-bool PreparedCall::has_form_of(const Request& request) const {
+bool PreparedCall::has_layout_of(const Request& request) const {
   if (serial_ != request.twin->serial.number) return false;
   // One at a time, the comparison is inlined.
   for (size_t index = 0; index < shares_.size(); ++index) {

@@ -22,7 +22,7 @@ class PreparedCall {
   explicit PreparedCall(const Request& request);
 
   /// Whether the request differs from this call in addresses and values at most.
-  [[nodiscard]] bool has_form_of(const Request& request) const;
+  [[nodiscard]] bool has_layout_of(const Request& request) const;
   [[nodiscard]] bool has_values_of(const Request& request) const;
   /// Whether this call can take other values, as it cannot if they have decided on a size.
   [[nodiscard]] bool takes_other_values() const;

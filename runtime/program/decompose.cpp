@@ -143,10 +143,11 @@ class Decomposer {
 
   Value scan(const Node& node, Value terms) {
     const std::vector<AxisSet> lines{node.axes & ~node.over, node.over};
-    const auto turned = [&](Value value) {
+    const auto in_scan_order = [&](Value value) {
       return node.as<ir::Scan>().reversed ? call("flip", {value, Sizes{1}}) : value;
     };
-    return dims_.ungrouped(turned(call("cumsum", {turned(dims_.grouped(terms, lines)), 1})), lines);
+    return dims_.ungrouped(
+        in_scan_order(call("cumsum", {in_scan_order(dims_.grouped(terms, lines)), 1})), lines);
   }
 
   Value coordinate(int axis) {

@@ -144,7 +144,7 @@ void Binding::bind_inputs() {
   bind_computed_axes();
   // A tensor whose extents follow from the others', as a backward op's gradient does, goes after
   // them.
-  const auto turn = [&](const Slot& slot) {
+  const auto precedence = [&](const Slot& slot) {
     if (slot.broadcasts) return 2;
     // So does one with a product, of which another must tell a factor.
     for (const Term& term : slot.shape) {
@@ -161,7 +161,7 @@ void Binding::bind_inputs() {
   };
   std::vector<std::pair<int, const Slot*>> order;
   for (const Slot& slot : variant_.slots) {
-    if (is_input(slot) && input(slot) != nullptr) order.emplace_back(turn(slot), &slot);
+    if (is_input(slot) && input(slot) != nullptr) order.emplace_back(precedence(slot), &slot);
   }
   std::sort(order.begin(), order.end());
   for (const auto& [when, slot] : order) {

@@ -16,7 +16,7 @@ namespace {
 using Halide::RDom;
 
 constexpr int kLongestChunk = 1024;
-/// Tiles of a turned `a` that are packed together, so that whole cache lines are read.
+/// Tiles of a transposed `a` that are packed together, so that whole cache lines are read.
 constexpr int kBandTiles = 8;
 /// The partial results of all splits together stay within this.
 constexpr int kSplitElements = 1 << 20;
@@ -181,7 +181,7 @@ class ContractionSchedule {
     return rows;
   }
 
-  /// `rows` is the band of a turned `a`, and else the list of its rows.
+  /// `rows` is the band of a transposed `a`, and else the list of its rows.
   Func multiply(const Blocks& blocks, const Func& panels, const Func& rows) {
     const Expr skipped = chunk_in_run(blocks) * length_ - first_term(blocks);
     const auto past_skipped = [&](const Expr& term) {

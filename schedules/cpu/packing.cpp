@@ -108,7 +108,7 @@ class PanelPacker {
     Func square("square");
     square(joined({lane_, line, term_, vector, panel_}, operand_.outer)) =
         lowering_.value(operand_.node, point);
-    TurnedSquare turned(square, side);
+    TransposedSquare transposed_square(square, side);
 
     const Expr squares = max(1, lowering_.once(ceil_div(length, side)));
     const RDom r({{0, side},
@@ -127,12 +127,12 @@ class PanelPacker {
     const Halide::RVar rows("rows");
     const Halide::RVar in_turn("in_turn");
     fill(r, {across * side + lane, unsafe_promise_clamped(top(down) + row, 0, length - 1), panel},
-         after_prefetch(later, turned.at(lane, row, with_outer({down, across, panel}))))
+         after_prefetch(later, transposed_square.at(lane, row, with_outer({down, across, panel}))))
         .specialize(dense)
         .vectorize(lane)
         .split(row, rows, in_turn, std::min(4, side))
         .unroll(in_turn);
-    turned.compute_at(Halide::LoopLevel(panels_, down));
+    transposed_square.compute_at(Halide::LoopLevel(panels_, down));
   }
 
   Lowering& lowering_;

@@ -5,7 +5,7 @@
 
 namespace halograd::internal {
 
-TurnedSquare::TurnedSquare(const Func& square, int side) : side_(side), last_(square) {
+TransposedSquare::TransposedSquare(const Func& square, int side) : side_(side), last_(square) {
   const std::vector<Var> args = square.args();
   const std::vector<Var> outer(args.begin() + 2, args.end());
   const Var& lane = args[0];
@@ -25,12 +25,12 @@ TurnedSquare::TurnedSquare(const Func& square, int side) : side_(side), last_(sq
   }
 }
 
-Expr TurnedSquare::at(const Expr& lane, const Expr& row, const std::vector<Expr>& outer) const {
+Expr TransposedSquare::at(const Expr& lane, const Expr& row, const std::vector<Expr>& outer) const {
   const int half = side_ / 2;
   return last_(joined({lane / 2 + row % 2 * half, row / 2 + lane % 2 * half}, outer));
 }
 
-void TurnedSquare::compute_at(const Halide::LoopLevel& level) {
+void TransposedSquare::compute_at(const Halide::LoopLevel& level) {
   for (Func& round : rounds_) round.compute_at(level);
 }
 

@@ -8,10 +8,10 @@
 
 namespace halograd::internal {
 
-class TurnedSquare {
+class TransposedSquare {
  public:
   /// `square` is a Func of (lane, row, `outer`...) that is inlined. `side` is a power of two.
-  TurnedSquare(const Halide::Func& square, int side);
+  TransposedSquare(const Halide::Func& square, int side);
 
   /// An element of the result. Its stage must vectorize a whole row.
   [[nodiscard]] Halide::Expr at(const Halide::Expr& lane, const Halide::Expr& row,

@@ -11,7 +11,7 @@ namespace halograd::internal::gpu {
 Halide::Func converted_copy(Halide::ImageParam source,
                             const std::function<Halide::Expr(const Halide::Expr&)>& convert);
 
-/// The source is dense along dimension 1, so squares are turned in shared memory.
+/// The source is dense along dimension 1, so squares are transposed in shared memory.
 Halide::Func transposed_copy(Halide::ImageParam source);
 
 }  // namespace halograd::internal::gpu

@@ -38,8 +38,8 @@ std::vector<int> buffers_under(const KernelGraph& form, NodeId id) {
 }
 
 /// The loops are those of n, k and m in turn, each merged but for the axes `apart`, and then the
-/// rest. With `turned`, `a` is dense along m rather than k.
-KernelGraph tiled_form(const StepAxes& axes, const Contraction& contraction, bool turned,
+/// rest. With `transposes_a`, `a` is dense along m rather than k.
+KernelGraph tiled_form(const StepAxes& axes, const Contraction& contraction, bool transposes_a,
                        AxisSet apart = 0) {
   const Graph& graph = axes.graph();
   const Node a = graph[contraction.a];
@@ -63,14 +63,14 @@ KernelGraph tiled_form(const StepAxes& axes, const Contraction& contraction, boo
   // Taps among the rows mean a small result and a long sum, as in a filter's gradient.
   const bool split = windowed && (taps_of(graph, a) & contraction.m) != 0;
   finish_form(form, split ? Pattern::SplitContraction : Pattern::Contraction, axes.writes()[0]);
-  form.only_f32 = turned;
+  form.only_f32 = transposes_a;
   const Contraction own = contraction_of(form);
   const std::vector<int> in_a = buffers_under(form, own.a);
   const std::vector<int> in_b = buffers_under(form, own.b);
   for (int index = 0; index < static_cast<int>(form.values.size()); ++index) {
     Buffer& buffer = form.kernel.buffers[index];
     if (std::count(in_a.begin(), in_a.end(), index) != 0) {
-      if (!windowed) put_first(buffer, merged[turned ? 2 : 1]);
+      if (!windowed) put_first(buffer, merged[transposes_a ? 2 : 1]);
       if (!channels.empty()) put_first(buffer, loops_of(form, axis_bit(channels[0])));
     } else if (std::count(in_b.begin(), in_b.end(), index) == 0 && !buffer.dims.empty() &&
                buffer.dims[0] == merged[0]) {

@@ -9,9 +9,14 @@ add_dependencies(embedding_test my_ops_pack)
 halograd_add_ops(plain_test_ops SOURCES plain_ops.cpp TUNING plain_tuning.txt NO_PACK)
 halograd_add_test(plain_test SOURCES plain_test.cpp LIBRARIES plain_test_ops halograd::runtime)
 
+halograd_add_test(compile_test SOURCES compile_test.cpp LIBRARIES halograd_compiler)
+target_compile_definitions(compile_test PRIVATE SCRATCH="${CMAKE_CURRENT_BINARY_DIR}/compiled")
+
 halograd_add_script_test(install test_install)
 set_tests_properties(install PROPERTIES FIXTURES_SETUP installed FIXTURES_REQUIRED "")
 foreach(script author_errors docs fetch_content kernels other_processors package tuner)
   halograd_add_script_test(${script} test_${script})
 endforeach()
-set_tests_properties(other_processors fetch_content PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
+# These build all of halograd again.
+set_tests_properties(other_processors fetch_content PROPERTIES
+  LABELS full SKIP_REGULAR_EXPRESSION "OK \\(skipped=")

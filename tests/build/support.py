@@ -11,6 +11,7 @@ BUILD = Path(os.environ["HG_BUILD"])
 SCRATCH = Path(os.environ["HG_SCRATCH"])
 PREFIX = SCRATCH / "prefix"
 CMAKE = os.environ["HG_CMAKE"]
+IS_FULL = "HALOGRAD_TEST_FULL" in os.environ
 # For projects that build all of halograd again. The kernels are optimized all the same.
 UNOPTIMIZED = {"CMAKE_BUILD_TYPE": "Debug", "CMAKE_CXX_FLAGS_DEBUG": "-O0"}
 

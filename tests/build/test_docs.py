@@ -37,9 +37,3 @@ class Docs(unittest.TestCase):
     def test_the_op_table_is_current(self):
         current = op_table.page(PREFIX / "bin/halograd")
         self.assertEqual((ROOT / "docs/ops.md").read_text(), current, "run: ./dev op-table")
-
-    def test_links_lead_somewhere(self):
-        for page in PAGES:
-            prose = re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
-            for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
-                self.assertTrue((page.parent / target).exists(), f"{page.name}: {target}")

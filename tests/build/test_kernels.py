@@ -2,22 +2,31 @@ import platform
 import re
 import unittest
 
-from support import BUILD, fresh, run
+from support import BUILD, ROOT, attempt, fresh, run
 
 LIBRARY = BUILD / "ops/halograd_library.pack"
 
 
-def generate(file, kernel, target, outputs):
+def generate(file, kernel, target, outputs, *parameters):
     folder = fresh(kernel)
     folder.mkdir(parents=True)
     generator = LIBRARY / f"{file}_generator"
-    run(generator, "-g", kernel, "-o", folder, "-e", outputs, f"target={target}")
+    run(generator, "-g", kernel, "-o", folder, "-e", outputs, f"target={target}", *parameters)
     return folder
 
 
-def instructions(file, kernel):
+def shipped_object(file, kernel):
     (path,) = (LIBRARY / f"{file}.cache").glob(f"hgk_{kernel}_*.o")
-    return run("objdump", "-d", "--no-show-raw-insn", path).splitlines()
+    return path
+
+
+def instructions(file, kernel):
+    return run("objdump", "-d", "--no-show-raw-insn", shipped_object(file, kernel)).splitlines()
+
+
+def machine_code(path):
+    """Without the names."""
+    return re.findall(r"^ *\w+:\t([\w ]+)", run("objdump", "-d", path), re.MULTILINE)
 
 
 class Kernels(unittest.TestCase):
@@ -28,6 +37,27 @@ class Kernels(unittest.TestCase):
         self.assertRegex((folder / "relu_vjp_f32.s").read_text(), r"fcm\w+\s+v\d+\.4s")
         self.assertTrue((folder / "relu_vjp_f32.o").read_bytes().startswith(b"\x7fELF"))
         self.assertIn("<html", (folder / "relu_vjp_f32.stmt.html").read_text())
+
+    def test_a_generator_can_emit_the_code_that_the_build_ships(self):
+        for file, kernel in (("activations", "relu_vjp_f32"), ("matmul", "mm_forward_form0_f32")):
+            with self.subTest(kernel):
+                table = f"table={ROOT}/schedules/tuning/cpu.txt"
+                folder = generate(file, kernel, "host", "object", "shipped=true", table)
+                code = machine_code(folder / f"{kernel}.o")
+                self.assertGreater(len(code), 50)
+                self.assertEqual(code, machine_code(shipped_object(file, kernel)))
+
+    def test_a_generator_takes_the_knobs_as_parameters(self):
+        for lanes in (2, 4):
+            folder = generate("activations", "relu_vjp_f32", "host", "stmt", f"lanes={lanes}")
+            widths = re.findall(r"ramp\(.*, 1, (\d+)\)", (folder / "relu_vjp_f32.stmt").read_text())
+            self.assertIn(str(lanes), widths)
+            self.assertLessEqual(max(map(int, widths)), 2 * lanes)
+        generator = [LIBRARY / "activations_generator", "-g", "relu_vjp_f32", "-o", folder]
+        for setting, cause in (("lanes=3", "lanes cannot be '3'"), ("lnaes=4", "lnaes")):
+            result = attempt(*generator, "target=host", setting)
+            self.assertNotEqual(result.returncode, 0)
+            self.assertIn(cause, result.stdout)
 
     def test_a_generators_name_has_no_underscores_that_halide_refuses(self):
         folder = generate("optimizers", "fused_sgd_forward_f32", "host", "c_header")

@@ -1,8 +1,8 @@
 halograd_add_test(library_checks_test
   SOURCES command_test.cpp library_test.cpp reference_test.cpp sample_test.cpp
-  LIBRARIES halograd_commands halograd_internal)
+  LIBRARIES halograd_commands halograd_internal nlohmann_json::nlohmann_json)
 
-# It takes minutes, so it must not start last.
+# In full it takes minutes, so it must not start last.
 set_tests_properties(library_checks_test PROPERTIES COST 1000)
 
 # A program of its own, since some of these ops are wrong on purpose.

@@ -3,6 +3,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <nlohmann/json.hpp>
 
 #include "cli/command.h"
 #include "halograd/op.h"
@@ -37,13 +38,6 @@ std::string output_of(const Words& words) {
   return run.out;
 }
 
-std::string line_with(const std::string& text, const std::string& part) {
-  std::istringstream lines(text);
-  std::string line;
-  while (std::getline(lines, line) && line.find(part) == std::string::npos) line.clear();
-  return line;
-}
-
 }  // namespace
 
 TEST_CASE("help lists the commands, and describes each") {
@@ -52,23 +46,23 @@ TEST_CASE("help lists the commands, and describes each") {
   CHECK(output_of({"help"}) == overview);
   for (const std::string verb : {"list", "shape", "check", "explain"}) {
     CHECK_THAT(overview, ContainsSubstring("\n  " + verb + " "));
-    CHECK_THAT(output_of({"help", verb}), StartsWith("usage: halograd " + verb));
+    CHECK_THAT(output_of({"help", verb}), ContainsSubstring("halograd " + verb + " [OPTIONS]"));
     CHECK(output_of({verb, "--help"}) == output_of({"help", verb}));
   }
 }
 
 TEST_CASE("list names every op, as a table and as JSON") {
   const std::string table = output_of({"list"});
-  const std::string json = output_of({"list", "--json"});
+  std::map<std::string, nlohmann::json> listed;
+  for (const nlohmann::json& op : nlohmann::json::parse(output_of({"list", "--json"})))
+    listed[op["name"]] = op;
   for (const Op& op : Op::all()) {
     CHECK_THAT(table, ContainsSubstring("\n" + op.name() + " "));
-    CHECK_THAT(json, ContainsSubstring(R"({"name": ")" + op.name() + '"'));
+    CHECK(listed[op.name()]["signature"] == op.signature());
   }
-  CHECK_THAT(json, StartsWith("[\n  {") && EndsWith("}\n]\n"));
-  CHECK_THAT(
-      line_with(json, R"("native_batch_norm")"),
-      EndsWith(R"("dtypes": ["f16", "bf16", "f32", "f64"], "vjp": "derived", "jvp": "derived"},)"));
-  CHECK_THAT(line_with(json, R"("eq")"), EndsWith(R"("vjp": null, "jvp": null},)"));
+  CHECK(listed["native_batch_norm"]["dtypes"].dump() == R"(["f16","bf16","f32","f64"])");
+  CHECK(listed["native_batch_norm"]["vjp"] == "derived");
+  CHECK(listed["eq"].at("jvp").is_null());
 }
 
 TEST_CASE("shape prints outputs, and constraints apart from them") {
@@ -117,8 +111,8 @@ TEST_CASE("a mistake gives a message and a failing exit code") {
       {{"shape", "mm", "slef=f32[2,3]"}, "did you mean self"},
       {{"shape", "mm", "self=f32[2,3]", "mat2=f32[4,5]"}, "mm: mat2: "},
       {{"check", "neg", "rleu"}, "relu"},
-      {{"check", "--seed"}, "needs a value"},
-      {{"list", "--pack"}, "needs a value"},
+      {{"check", "--seed"}, "--seed: 1 required N missing"},
+      {{"list", "--pack"}, "--pack: 1 required FILE missing"},
       {{"--pack=no_such.hgpack", "list"}, "no_such.hgpack"},
       {{"check", "--seed", "-1"}, "must be a whole number"},
       {{"check", "--sede", "1"}, "did you mean --seed"},

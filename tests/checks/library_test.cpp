@@ -1,5 +1,6 @@
 // Every op of the library, through the generated checks and by its descriptor.
 #include <algorithm>
+#include <cstdlib>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
@@ -26,7 +27,7 @@ int sums_in_vjp(const Variant& variant) {
     pending.pop_back();
     if (!seen.insert(id).second) continue;
     const Node& node = variant.nodes[id];
-    if (node.is<ir::Reduce>() && node.primitive == Primitive::Add) ++sums;
+    if (node.is<ir::Reduce>() && node.primitive() == Primitive::Add) ++sums;
     pending.insert(pending.end(), node.args.begin(), node.args.end());
   }
   return sums;
@@ -43,7 +44,7 @@ bool has_real(const Variant& variant, Role role) {
 TEST_CASE("each op passes its generated checks") {
   const LoadedOp& op = *GENERATE(from_range(all_ops()));
   CAPTURE(op.name);
-  const Failures failures(op);
+  const Failures failures(op, {.small = std::getenv("HALOGRAD_TEST_FULL") == nullptr});
   CHECK(failures.total > 0);
   CHECK(failures.text == "");
 }

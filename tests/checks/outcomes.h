@@ -7,8 +7,9 @@
 
 /// The checks that an op fails.
 struct Failures {
-  explicit Failures(const halograd::internal::LoadedOp& op) {
-    for (const halograd::check::Outcome& outcome : halograd::check::check_op(op)) {
+  explicit Failures(const halograd::internal::LoadedOp& op,
+                    const halograd::check::CheckOptions& options = {}) {
+    for (const halograd::check::Outcome& outcome : halograd::check::check_op(op, options)) {
       ++total;
       if (!outcome.failure.empty()) checks.insert(outcome.check);
       text += outcome.failure;

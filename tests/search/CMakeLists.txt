@@ -1,5 +1,7 @@
-add_test(NAME random_calls COMMAND halograd_cli search --calls 40000)
+add_test(NAME random_calls COMMAND halograd_cli search --calls 4000 --seed 3)
+add_test(NAME many_random_calls COMMAND halograd_cli search --calls 40000)
 add_test(NAME large_random_calls COMMAND halograd_cli search --large --calls 200)
+set_tests_properties(many_random_calls large_random_calls PROPERTIES LABELS full)
 
 foreach(tool check_graphs random_table)
   add_executable(${tool} ${tool}.cpp)

@@ -4,11 +4,11 @@ import os
 import unittest
 
 from random_program import HEADER, Program
-from support import BUILD, CMAKE, PREFIX, attempt, configure, fresh, run
+from support import BUILD, CMAKE, IS_FULL, PREFIX, attempt, configure, fresh, run
 
 FIRST = int(os.environ.get("HG_FIRST_PROGRAM", "0"))
-GRAPHS = int(os.environ.get("HG_GRAPHS", "200"))
-PACKS = int(os.environ.get("HG_PACKS", "4"))
+GRAPHS = int(os.environ.get("HG_GRAPHS", 200 if IS_FULL else 30))
+PACKS = int(os.environ.get("HG_PACKS", 4 if IS_FULL else 1))
 PROGRAMS_IN_A_FILE = 200
 
 

@@ -40,10 +40,10 @@ class ReportTest(unittest.TestCase):
                 row = table.row(Result("case", "memory", TIMES, error, None), name_width=4)
                 self.assertEqual("WRONG" in row, wrong)
 
-    def test_a_group_is_summed_up_against_its_goals(self):
+    def test_a_group_is_summed_up_by_its_mean_and_its_worst_case(self):
         (row,) = table.summary(run_with_ratios(slow=0.5, fast=18.0)).splitlines()[2:]
         cells = [cell.strip() for cell in row.split("|")[2:-1]]
-        self.assertEqual(cells, ["2", "3.00 (meets 2.0)", "0.50 (misses 1.0)", "slow"])
+        self.assertEqual(cells, ["2", "3.00", "0.50", "slow"])
 
     def test_the_chart_has_a_dot_for_each_case_in_the_order_of_their_ratios(self):
         picture = ElementTree.fromstring(chart.svg(run_with_ratios(a=0.3, b=1.0, c=18.0)))

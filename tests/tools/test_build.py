@@ -42,7 +42,8 @@ class ConfigureTest(unittest.TestCase):
 
     def test_a_plain_build_needs_no_test_library(self):
         build.configure(with_test_libraries=False)
-        self.find_library.assert_not_called()
+        asked = {call.args[0] for call in self.find_library.call_args_list}
+        self.assertEqual(asked, set(toolchain.COMMAND_LIBRARIES))
         self.assertEqual(self.variables["HALOGRAD_BUILD_TESTS"], "OFF")
 
     def test_switching_verbs_configures_no_more_than_twice(self):

@@ -2,7 +2,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from tools.tidy import Unit, fingerprint
+from tools.tidy import Unit, fingerprint, select
 
 
 class UnitTest(unittest.TestCase):
@@ -11,6 +11,19 @@ class UnitTest(unittest.TestCase):
         command = f"c++ '-I/my clone' {precompiled} -include own.h -o a.o -c a.cpp"
         unit = Unit.parse({"file": "a.cpp", "command": command})
         self.assertEqual(unit.flags, ["-I/my clone", "-include", "own.h"])
+
+    def test_a_folder_that_is_compiled_as_one_gives_its_files(self):
+        with tempfile.TemporaryDirectory() as name:
+            whole = Path(name) / "Unity/unity_plan_cxx.cxx"
+            whole.parent.mkdir()
+            whole.write_text('/* generated */\n#include "/a b/x.cpp"\n\n#include "/a b/y.cpp"\n')
+            unit = Unit.parse({"file": str(whole), "command": "c++ -c whole"})
+        self.assertEqual(unit.files, [Path("/a b/x.cpp"), Path("/a b/y.cpp")])
+
+    def test_each_wanted_file_is_checked_once(self):
+        a, b, c, d = map(Path, "abcd")
+        units = [Unit([a], "c++", []), Unit([a, b, c], "c++", []), Unit([d], "c++", [])]
+        self.assertEqual([unit.files for unit in select(units, [d, c, a])], [[a, c], [d]])
 
 
 class FingerprintTest(unittest.TestCase):

@@ -1,7 +1,7 @@
 """The ops that PyTorch's tracers and transforms see: a call, a VJP and a JVP of any registered op.
 
 None of them writes to an input. Each takes the tensors and the symbolic sizes of a request, and its
-`form`: the rest, as JSON, with markers for those two.
+`outline`: the rest, as JSON, with markers for those two.
 """
 
 from __future__ import annotations
@@ -73,9 +73,9 @@ def _decoded(value: Any, remaining: Mapping[str, Iterator[Any]]) -> Any:
     return next(remaining[value]) if value in remaining else value
 
 
-def decode(form: str, tensors: Sequence[torch.Tensor], sizes: Sequence[Any]) -> list[Any]:
+def decode(outline: str, tensors: Sequence[torch.Tensor], sizes: Sequence[Any]) -> list[Any]:
     remaining = {_TENSOR: iter(tensors), _SIZE: iter(sizes)}
-    return [_decoded(value, remaining) for value in _parse(form)]
+    return [_decoded(value, remaining) for value in _parse(outline)]
 
 
 def encode_results(results: Sequence[Any], device: Any = "cpu") -> list[torch.Tensor]:
@@ -95,16 +95,16 @@ def device_of(values: Sequence[Any]) -> Any:
 
 
 def _define(name: str, run: Callable[..., list[Any]], infer: Callable[..., list[Any]]) -> Any:
-    def kernel(form: str, tensors: list[torch.Tensor], sizes: list[int]) -> list[torch.Tensor]:
-        return encode_results(run(*decode(form, tensors, sizes)))
+    def kernel(outline: str, tensors: list[torch.Tensor], sizes: list[int]) -> list[torch.Tensor]:
+        return encode_results(run(*decode(outline, tensors, sizes)))
 
-    def fake(form: str, tensors: list[torch.Tensor], sizes: list[Any]) -> list[torch.Tensor]:
+    def fake(outline: str, tensors: list[torch.Tensor], sizes: list[Any]) -> list[torch.Tensor]:
         device = device_of(tensors)
-        specs = infer(*decode(form, tensors, sizes))
+        specs = infer(*decode(outline, tensors, sizes))
         return encode_results([spec and _fake.empty(spec, device) for spec in specs], device)
 
     LIBRARY.define(
-        f"{name}(str form, Tensor[] tensors, SymInt[] sizes) -> Tensor[]",
+        f"{name}(str outline, Tensor[] tensors, SymInt[] sizes) -> Tensor[]",
         tags=[torch.Tag.pt2_compliant_tag],
     )
     LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")

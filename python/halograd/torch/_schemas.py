@@ -49,7 +49,7 @@ def _matching(op: Op, schemas: list[Any]) -> Iterator[Overload]:
 
 
 def claimed_overloads(op: Op) -> Iterator[Overload]:
-    """Those that the op says it serves, with their in-place and out= twins."""
+    """Those that the op says it serves, with their in-place and out= overloads."""
     for key in op.serves:
         schemas = aten_schemas(key.partition(".")[0])
         for model in (schema for schema in schemas if key_of(schema) == key):

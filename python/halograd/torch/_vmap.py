@@ -47,44 +47,44 @@ def _at_once(op: Any, request: list[Any], batch: Any) -> list[Any] | None:
     ]
 
 
-def _in_turn(op: Any, form: str, tensors: list[Any], sizes: list[Any], batch: Any) -> list[Any]:
+def _in_turn(op: Any, outline: str, tensors: list[Any], sizes: list[Any], batch: Any) -> list[Any]:
     if batch == 0:
         zeros = [tensor.new_zeros([1, *tensor.shape[1:]]) for tensor in tensors]
-        return [r if r is None else r[:0] for r in _in_turn(op, form, zeros, sizes, 1)]
-    rounds = [decode_results(op(form, [t[i] for t in tensors], sizes)) for i in range(batch)]
+        return [r if r is None else r[:0] for r in _in_turn(op, outline, zeros, sizes, 1)]
+    rounds = [decode_results(op(outline, [t[i] for t in tensors], sizes)) for i in range(batch)]
     return [
         None if parts[0] is None else call_by_name("cat", [part[None] for part in parts])
         for parts in zip(*rounds, strict=True)
     ]
 
 
-def _batched(op: Any, form: str, tensors: list[Any], sizes: list[Any], batch: Any) -> list[Any]:
-    request = decode(form, tensors, sizes)
+def _batched(op: Any, outline: str, tensors: list[Any], sizes: list[Any], batch: Any) -> list[Any]:
+    request = decode(outline, tensors, sizes)
     results = _at_once(op, request, batch) if request[0].is_elementwise else None
-    return _in_turn(op, form, tensors, sizes, batch) if results is None else results
+    return _in_turn(op, outline, tensors, sizes, batch) if results is None else results
 
 
 def _rule(
-    op: Any, info: Any, dims: Sequence[Any], form: str, tensors: list[Any], sizes: list[Any]
+    op: Any, info: Any, dims: Sequence[Any], outline: str, tensors: list[Any], sizes: list[Any]
 ) -> tuple[list[torch.Tensor], list[int | None]]:
     batch = info.batch_size
     in_front = [
         tensor.expand(batch, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
         for tensor, dim in zip(tensors, dims[1], strict=True)
     ]
-    results = _batched(op, form, in_front, sizes, batch)
+    results = _batched(op, outline, in_front, sizes, batch)
     encoded = _graph_ops.encode_results(results, _graph_ops.device_of(tensors))
     return encoded, [None if result is None else 0 for result in results]
 
 
-def _older_rule(op: Any, form: str, tensors: list[Any], sizes: list[Any]) -> list[torch.Tensor]:
+def _older_rule(op: Any, outline: str, tensors: list[Any], sizes: list[Any]) -> list[torch.Tensor]:
     """For the vmap behind `is_grads_batched` and `vectorize`, which has one level at a time."""
     level = torch._C._vmapmode_increment_nesting() - 1
     torch._C._vmapmode_decrement_nesting()
     in_front = [torch._remove_batch_dim(tensor, level, 1, 0) for tensor in tensors]
     batch = next((t.shape[0] for t in in_front if t.shape[0] != 1), 1)
     in_front = [tensor.expand(batch, *tensor.shape[1:]) for tensor in in_front]
-    results = _batched(op, form, in_front, sizes, batch)
+    results = _batched(op, outline, in_front, sizes, batch)
     return _graph_ops.encode_results(
         [None if result is None else torch._add_batch_dim(result, 0, level) for result in results]
     )
