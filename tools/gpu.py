@@ -44,12 +44,16 @@ _OF_THE_BACK_END = (
 
 @dataclass(frozen=True)
 class Scope:
-    names: list[str]  # Of the ops to check. All if it is empty.
+    names: list[str]  # Of the ops to check. If it is empty, all or a sample.
     is_full: bool
 
     def ops(self, device: str, *targets: str) -> list[gpu_packs.Op]:
         _build(*gpu_packs.targets(device), *targets)
-        return gpu_packs.find_ops(self.names)
+        ops = gpu_packs.find_ops(self.names)
+        return gpu_packs.of_each_pattern(ops, device) if self.is_sample() else ops
+
+    def is_sample(self) -> bool:
+        return not (self.is_full or self.names)
 
     def effort(self) -> list[str]:
         return [] if self.is_full else ["--small"]
@@ -59,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"run only these, of {', '.join(PARTS)}")
     add("--op", action="append", default=[], metavar="NAME", help="only this op; may be repeated")
-    add("--full", action="store_true", help="all samples and all ops on simulated devices too")
+    add("--full", action="store_true", help="all parts, ops and samples")
     add("--bundle", type=Path, metavar="DIR", help="only pack the CUDA checks for another machine")
     add("--python", type=Path, help=f"for the bundle, if that machine's is not {gpu_bundle.PYTHON}")
 
@@ -73,7 +77,7 @@ def run(given: argparse.Namespace) -> bool:
         return gpu_bundle.write(given.bundle.resolve(), given.python and given.python.absolute())
     if given.python:
         raise DevError("--python goes only with --bundle")
-    chosen = given.parts or (_OF_SINGLE_OPS if given.op else PARTS)
+    chosen = given.parts or (_OF_SINGLE_OPS if given.op else PARTS if given.full else _QUICK)
     return run_parts({name: PARTS[name] for name in chosen}, Scope(given.op, given.full))
 
 
@@ -146,7 +150,7 @@ def _tuner(_: Scope) -> Tally:
 def _oclgrind(scope: Scope) -> Tally:
     if not shutil.which("oclgrind"):
         return skip("there is no oclgrind on PATH; Debian has it")
-    return gpu_oclgrind.run(scope.ops("opencl"), takes_all=scope.is_full or bool(scope.names))
+    return gpu_oclgrind.run(scope.ops("opencl"))
 
 
 def _ptxas(scope: Scope) -> Tally:
@@ -156,7 +160,7 @@ def _ptxas(scope: Scope) -> Tally:
         return skip(f"there is no ptxas: {error}")
     ops = scope.ops("cuda")
     # A kernel is named after the first op of its file that needs it.
-    starts = tuple(f"hgk_{op.name}_" for op in ops) if scope.names else ""
+    starts = tuple(f"hgk_{op.name}_" for op in ops) if scope.names or scope.is_sample() else ""
     sources = [path for pack in gpu_packs.PACKS for path in pack.sources("cuda")]
     if not sources:
         return fail("the build has left no PTX")
@@ -170,7 +174,7 @@ def _host(_: Scope) -> Tally:
 
 def _interpreter(scope: Scope) -> Tally:
     ops = scope.ops("cuda", "driver_double")
-    chosen = [] if scope.is_full or scope.names else _OF_THE_BACK_END
+    chosen = _OF_THE_BACK_END if scope.is_sample() else []
     only = [word for name in chosen for word in ("--only", name)]
     return gpu_devices.check(gpu_devices.interpreter(), ops, [*scope.effort(), *only])
 
@@ -214,7 +218,9 @@ def _with_no_deadline(name: str, workers: int) -> gpu_jobs.Schedule:
 def _cuda(scope: Scope) -> Tally:
     if why := gpu_devices.why_no_nvidia_gpu():
         return skip(why)
-    ops = scope.ops("cuda", gpu_demo.PROGRAM.name, gpu_checks.API_TESTS.name)
+    ops = Scope(scope.names, is_full=True).ops(
+        "cuda", gpu_demo.PROGRAM.name, gpu_checks.API_TESTS.name
+    )
     jobs = [gpu_checks.op_job(op) for op in gpu_checks.in_order(ops)]
     if not scope.names:
         jobs += [gpu_checks.demo_job(), *gpu_checks.api_jobs()]
@@ -242,4 +248,5 @@ PARTS = {
     "cuda": _cuda,
     "bench": _bench,
 }
+_QUICK = [name for name in PARTS if name not in ("tuner", "bundle")]
 _OF_SINGLE_OPS = ("opencl", "oclgrind", "ptxas", "interpreter", "cuda")

@@ -1,9 +1,8 @@
-"""Kernels of each pattern under Oclgrind, which finds races and accesses out of bounds."""
+"""Kernels under Oclgrind, which finds races and accesses out of bounds."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 
 from tools import gpu_devices
 from tools.gpu_packs import Op
@@ -19,21 +18,8 @@ _EACH_KERNEL = ("--only", "forms", "--small", "--dtype", "f32")
 _PLANTED = ROOT / "tests" / "gpu" / "planted"
 
 
-def run(ops: list[Op], takes_all: bool) -> Tally:
-    if not takes_all:
-        chosen = cover({op.name: op.patterns() for op in ops})
-        print("; ".join(f"{pattern}: {name}" for pattern, name in chosen.items()), flush=True)
-        ops = [op for op in ops if op.name in chosen.values()]
+def run(ops: list[Op]) -> Tally:
     return finds_planted_faults() + gpu_devices.check(_DEVICE, ops, _EACH_KERNEL, judge)
-
-
-def cover(kernels_by_op: Mapping[str, list[str]]) -> dict[str, str]:
-    """For each pattern, the op with the fewest kernels of those that have it."""
-    chosen: dict[str, str] = {}
-    for name in sorted(kernels_by_op, key=lambda name: len(kernels_by_op[name])):
-        for pattern in kernels_by_op[name]:
-            chosen.setdefault(pattern, name)
-    return chosen
 
 
 def reports_in(output: str) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,3 +70,19 @@ def find_ops(names: list[str]) -> list[Op]:
     if unknown := set(names) - {op.name for op in ops}:
         raise DevError(f"there is no op named {min(unknown)}")
     return [op for op in ops if not names or op.name in names]
+
+
+def of_each_pattern(ops: list[Op], device: str) -> list[Op]:
+    """Kernels of one pattern share their schedule, and so most of their faults."""
+    chosen = cover({op.name: op.patterns(device) for op in ops})
+    print("; ".join(f"{pattern}: {name}" for pattern, name in chosen.items()), flush=True)
+    return [op for op in ops if op.name in chosen.values()]
+
+
+def cover(kernels_by_op: Mapping[str, list[str]]) -> dict[str, str]:
+    """For each pattern, the op with the fewest kernels of those that have it."""
+    chosen: dict[str, str] = {}
+    for name in sorted(kernels_by_op, key=lambda name: len(kernels_by_op[name])):
+        for pattern in kernels_by_op[name]:
+            chosen.setdefault(pattern, name)
+    return chosen

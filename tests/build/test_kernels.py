@@ -49,10 +49,10 @@ class Kernels(unittest.TestCase):
 
     def test_a_generator_takes_the_knobs_as_parameters(self):
         for lanes in (2, 4):
-            folder = generate("activations", "relu_vjp_f32", "host", "stmt", f"lanes={lanes}")
+            knobs = (f"lanes={lanes}", "elementwise_vectors=1")
+            folder = generate("activations", "relu_vjp_f32", "host", "stmt", *knobs)
             widths = re.findall(r"ramp\(.*, 1, (\d+)\)", (folder / "relu_vjp_f32.stmt").read_text())
-            self.assertIn(str(lanes), widths)
-            self.assertLessEqual(max(map(int, widths)), 2 * lanes)
+            self.assertEqual(set(widths), {str(lanes)})
         generator = [LIBRARY / "activations_generator", "-g", "relu_vjp_f32", "-o", folder]
         for setting, cause in (("lanes=3", "lanes cannot be '3'"), ("lnaes=4", "lnaes")):
             result = attempt(*generator, "target=host", setting)

@@ -22,7 +22,7 @@ def pytest_collection_finish():
 
 
 def pytest_collection_modifyitems(config, items):
-    """The quick suite leaves out what is marked `full`, and takes every nth case of a `sweep(n)`."""
+    """The quick suite drops what is marked `full`, and takes every nth case of a `sweep(n)`."""
     if "HALOGRAD_TEST_FULL" in os.environ:
         return
     cases = Counter()

@@ -5,7 +5,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from tools import gpu, gpu_bundle, gpu_demo, gpu_oclgrind, gpu_ptxas
+from tools import gpu, gpu_bundle, gpu_demo, gpu_oclgrind, gpu_packs, gpu_ptxas
 from tools.gpu_tally import Tally, read_counts, read_test_cases, skip
 from tools.process import DevError
 
@@ -74,9 +74,7 @@ class OclgrindTest(unittest.TestCase):
 
     def test_each_pattern_gets_its_simplest_op(self):
         kernels = {"norm": ["rows", "columns", "map"], "sum": ["rows", "map"], "neg": ["map"]}
-        self.assertEqual(
-            gpu_oclgrind.cover(kernels), {"map": "neg", "rows": "sum", "columns": "norm"}
-        )
+        self.assertEqual(gpu_packs.cover(kernels), {"map": "neg", "rows": "sum", "columns": "norm"})
 
     @unittest.skipUnless(shutil.which("oclgrind-kernel"), "needs Oclgrind")
     def test_the_planted_faults_are_found(self):
