@@ -10,6 +10,7 @@ namespace {
 
 std::vector<TuningTable> read_tables(const CompileTarget& target) {
   std::vector<TuningTable> tables;
+  tables.reserve(target.tables.size());
   for (const std::filesystem::path& path : target.tables) tables.push_back(read_tuning_table(path));
   return tables;
 }

@@ -79,12 +79,13 @@ const CudaDriver& cuda_driver() {
 /// For making what is kept for good. A graph need not repeat that, so it must not spoil a capture.
 class OutsideCapture {
  public:
-  OutsideCapture() { cuda_driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+  OutsideCapture() { driver_.cuThreadExchangeStreamCaptureMode(&mode_); }
   OutsideCapture(const OutsideCapture&) = delete;
   OutsideCapture& operator=(const OutsideCapture&) = delete;
-  ~OutsideCapture() { cuda_driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+  ~OutsideCapture() { driver_.cuThreadExchangeStreamCaptureMode(&mode_); }
 
  private:
+  const CudaDriver& driver_ = cuda_driver();
   int mode_ = cuda::kRelaxedCapture;
 };
 
@@ -296,6 +297,7 @@ Backend& enter_cuda(int index, bool& pushed) {
   return CudaContexts::instance().backend(context, device);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): entering has loaded the driver.
 void leave_cuda() noexcept {
   Handle context = nullptr;
   cuda_driver().cuCtxPopCurrent_v2(&context);

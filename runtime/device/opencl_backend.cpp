@@ -333,7 +333,7 @@ class OpenClDevices {
   }
 
   void wind_down(bool closes) noexcept {
-    if (opencl_driver().is_inherited()) return;
+    if (driver_.is_inherited()) return;
     const std::lock_guard lock(mutex_);
     if (closed_) return;
     closed_ = closes;
@@ -346,7 +346,8 @@ class OpenClDevices {
   }
 
  private:
-  std::vector<Handle> devices_ = opencl_driver().devices();
+  const OpenClDriver& driver_ = opencl_driver();
+  std::vector<Handle> devices_ = driver_.devices();
   std::mutex mutex_;
   std::map<int, OpenClBackend> backends_;
   bool closed_ = false;

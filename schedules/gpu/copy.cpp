@@ -43,15 +43,15 @@ Func converted_copy(Halide::ImageParam source, const std::function<Expr(const Ex
 }
 
 Func transposed_copy(Halide::ImageParam source) {
-  constexpr int kSide = 32;
-  constexpr int kRows = kCopyThreads / kSide;
-  const Expr across = ceil_div(source.width(), kSide);
-  const Expr down = ceil_div(source.height(), kSide);
+  constexpr int kSquareSide = 32;
+  constexpr int kRows = kCopyThreads / kSquareSide;
+  const Expr across = ceil_div(source.width(), kSquareSide);
+  const Expr down = ceil_div(source.height(), kSquareSide);
   Grid grid(across * down * source.channels(), kCopyThreads);
   const auto [beyond, square_x] = divide(block(), across);
   const auto [z, square_y] = divide(beyond, down);
-  const Expr left = square_x * kSide;
-  const Expr top = square_y * kSide;
+  const Expr left = square_x * kSquareSide;
+  const Expr top = square_y * kSquareSide;
 
   const Var x("x");
   const Var y("y");
@@ -61,23 +61,23 @@ Func transposed_copy(Halide::ImageParam source) {
   // The padding spreads a column over all banks.
   square.compute_at(grid.each_block())
       .store_in(Halide::MemoryType::GPUShared)
-      .bound(x, 0, kSide)
-      .bound(y, 0, kSide)
-      .bound_storage(y, kSide + 1)
+      .bound(x, 0, kSquareSide)
+      .bound(y, 0, kSquareSide)
+      .bound_storage(y, kSquareSide + 1)
       .split(x, rows, x, kRows)
       .fuse(y, x, thread())
       .reorder(rows, thread())
       .unroll(rows)
       .gpu_threads(thread());
 
-  const Expr column = thread() % kSide;
-  const Expr row = turn() * kRows + thread() / kSide;
+  const Expr column = thread() % kSquareSide;
+  const Expr row = turn() * kRows + thread() / kSquareSide;
   Func copy = declare_copy(source, source.type());
   grid.write(copy, {clamped(source, {left + column, top + row, z}),
                     {square(row, column, block())},
                     left + column < source.width() && top + row < source.height(),
                     1,
-                    kSide / kRows});
+                    kSquareSide / kRows});
   return copy;
 }
 

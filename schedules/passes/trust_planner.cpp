@@ -145,6 +145,23 @@ class WidenIndexTerms : public IRMutator {
   }
 };
 
+/// A clamped index reads position 0 even of a stage that is empty. The simplifier may have taken a
+/// dropped check to mean that none is, and then has undone the padding of its storage.
+class AllocateAtLeastOne : public IRMutator {
+ protected:
+  using IRMutator::visit;
+
+  Stmt visit(const Allocate* allocate) override {
+    std::vector<Expr> extents = allocate->extents;
+    for (Expr& extent : extents) {
+      if (!is_const(extent)) extent = simplify(max(extent, 1));
+    }
+    return Allocate::make(allocate->name, allocate->type, allocate->memory_type, extents,
+                          allocate->condition, mutate(allocate->body), allocate->new_expr,
+                          allocate->free_function, allocate->padding);
+  }
+};
+
 class AskContextForThreads : public IRMutator {
  protected:
   using IRMutator::visit;
@@ -184,6 +201,7 @@ void trust_planner(Halide::Pipeline& pipeline, const Halide::Target& target,
   const bool unmasks_stores = !target.has_gpu_feature() && target.natural_vector_size<float>() < 16;
   if (!keep_bounds_checks) promise_reads_in_bounds(pipeline);
   pipeline.add_custom_lowering_pass(new TrimChecks(keep_bounds_checks));
+  pipeline.add_custom_lowering_pass(new AllocateAtLeastOne);
   pipeline.add_custom_lowering_pass(new AskContextForThreads);
   pipeline.add_custom_lowering_pass(new WidenIndexTerms);
   pipeline.add_custom_lowering_pass(new DensifyAccesses(splat_strides, unmasks_stores));

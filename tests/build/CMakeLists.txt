@@ -17,6 +17,7 @@ set_tests_properties(install PROPERTIES FIXTURES_SETUP installed FIXTURES_REQUIR
 foreach(script author_errors docs fetch_content kernels other_processors package tuner)
   halograd_add_script_test(${script} test_${script})
 endforeach()
+set_tests_properties(tuner PROPERTIES LABELS full)
 # These build all of halograd again.
 set_tests_properties(other_processors fetch_content PROPERTIES
   LABELS full SKIP_REGULAR_EXPRESSION "OK \\(skipped=")

@@ -75,6 +75,7 @@ def exact_terms(terms):
 
 @pytest.mark.xdist_group("long sums")
 @pytest.mark.parametrize("name", SUMS)
+@pytest.mark.sweep(4)
 def test_a_sum_of_more_than_2_to_the_24_terms_is_accurate(name, terms, exact_terms):
     expected = SUMS[name](exact_terms)
     with halograd.torch.accelerate(strict=True):

@@ -113,6 +113,7 @@ def test_enough_ops_have_both():
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
+@pytest.mark.sweep(3)
 def test_float64(name):
     comparisons = list(map(Comparison, DIFFERENTIABLE[name]))
     for comparison in comparisons:
@@ -135,6 +136,7 @@ def test_float64(name):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
+@pytest.mark.sweep(5)
 def test_narrower_dtypes(name, dtype):
     observers = [calls.gradients] + [calls.tangents] * (name not in NO_TRUE_JVP_IN_ATEN)
     comparisons = list(map(Comparison, DIFFERENTIABLE[name]))

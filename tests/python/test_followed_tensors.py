@@ -57,6 +57,7 @@ def test_a_mask_may_be_an_index():
         "torch.func.jvp(lambda x: ops.mul(x, x), (x,), (x / 3,))[1]",
     ],
 )
+@pytest.mark.sweep(3)
 def test_halograd_torch_need_not_be_imported_first(gradient):
     code = f"""
 import sys, numpy, torch

@@ -76,6 +76,7 @@ TRAINING = """
     ],
     ids=["long", "buckets", "short"],
 )
+@pytest.mark.sweep(3)
 def test_varying_lengths_peak_within_a_tenth_of_eager(lengths):
     code = """
     context = contextlib.nullcontext

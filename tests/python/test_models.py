@@ -55,6 +55,7 @@ def assert_follows(ours, theirs, rtol=1e-3):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 @every_task
+@pytest.mark.sweep(4)
 def test_the_losses_follow_pytorch(task, optimizer, way):
     theirs = train(task, contextlib.nullcontext, optimizer, way)
     assert_follows(train(task, strictly, optimizer, way), theirs)

@@ -67,11 +67,13 @@ def test_float32(name):
         if entries.supports(ENTRIES[name], DTYPES[dtype])
     ],
 )
+@pytest.mark.sweep(11)
 def test_other_dtypes(name, dtype):
     check(entries.forward_and_backward(ENTRIES[name], some_samples(name, DTYPES[dtype])))
 
 
 @pytest.mark.parametrize("name", [name for name in SERVED if name != "view_as_complex"])
+@pytest.mark.sweep(5)
 def test_noncontiguous(name):
     """view_as_complex takes no such input."""
     strided = [call.noncontiguous() for call in some_samples(name, torch.float32)]
@@ -79,6 +81,7 @@ def test_noncontiguous(name):
 
 
 @pytest.mark.parametrize("name", served_where(lambda entry: entry.reference_inputs_func))
+@pytest.mark.sweep(5)
 def test_special_values_and_mixed_dtypes(name):
     extended = entries.samples(ENTRIES[name], torch.float32, extended=True)
     small = [call for call in extended if all(t.numel() < 50_000 for t in call.tensors())]
@@ -89,6 +92,7 @@ def test_special_values_and_mixed_dtypes(name):
 
 
 @pytest.mark.parametrize("name", served_where(lambda entry: entry.supports_forward_ad))
+@pytest.mark.sweep(5)
 def test_tangents(name):
     check(entries.compare(ENTRIES[name], calls.tangents, some_samples(name, torch.float32)))
 

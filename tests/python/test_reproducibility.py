@@ -107,6 +107,7 @@ def another_run():
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.sweep(3)
 def test_the_bits_are_those_of_another_run_on_any_number_of_threads(name, another_run):
     assert digests(name, (1, 2, 3, 7)) == another_run[name] * 4
 

@@ -124,6 +124,7 @@ FORMULAS = {
 
 @pytest.mark.parametrize("transform", TRANSFORMS)
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.sweep(3)
 def test_matches_aten(case, transform):
     f, shapes = CASES[case]
     reference = FORMULAS.get(case, f)

@@ -112,6 +112,7 @@ def at_an_odd_address(x):
 
 
 @pytest.mark.parametrize("name", PURE)
+@pytest.mark.sweep(5)
 def test_addresses_need_no_alignment(name):
     for call in served_calls(name):
         results = []

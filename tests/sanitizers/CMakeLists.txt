@@ -86,6 +86,8 @@ foreach(program api_tests c_program)
     $<TARGET_FILE:${program}>)
 endforeach()
 
+set_tests_properties(asan_api_tests PROPERTIES LABELS full)
+
 add_executable(sanitized_command ${PROJECT_SOURCE_DIR}/cli/main.cpp)
 target_link_libraries(sanitized_command PRIVATE halograd_commands halograd_sanitized_core)
 set_target_properties(sanitized_command PROPERTIES

@@ -23,3 +23,12 @@ HG_OP(least_window_variance) {
       moments(x.at({{length, window(position, tap, 1, 0, 1)}}, 0), {tap}).variance;
   op.output("out", {}, sigmoid(min(variance + op.input("shift", {}), {position})));
 }
+
+// With no columns, the fill's read met a stage that Halide had given no bytes.
+HG_OP(stretched_minima) {
+  const Axis rows = op.axis("N"), lanes = op.axis("L"), columns = op.axis("C");
+  const Tensor x = op.input("self", {columns, rows, lanes});
+  const Axis twice = op.axis("T", 2 * columns.size() + 1), flipped = op.axis("F", twice.size());
+  const Tensor stretched = sigmoid(min(x, {rows})).at({{columns, twice.index() / 2}}, 0.5);
+  op.output("out", {lanes, flipped}, stretched.at({{twice, twice.size() - 1 - flipped.index()}}));
+}

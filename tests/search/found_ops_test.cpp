@@ -19,3 +19,8 @@ TEST_CASE("the least of no terms has the gradient zero") {
   CHECK(gradients[0].to_vector<float>() == std::vector<float>{0, 0});
   CHECK(gradients[1].item() == 0);
 }
+
+TEST_CASE("a gather from a stage with no columns gives its fill") {
+  const Tensor out = found_ops::stretched_minima(Tensor::full({0, 2, 100}, 1));
+  CHECK(out.to_vector<float>() == std::vector<float>(100, 0.5));
+}
