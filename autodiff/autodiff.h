@@ -56,6 +56,8 @@ void restate(Definition& definition, int slot, NodeId value, const Replacements&
 std::string rule_op_name(const Definition& definition, NodeId value);
 /// The op that gives `value` from the arguments of `definition`, which has no derivatives yet.
 Definition rule_op(Definition definition, NodeId value);
+/// The op that is a LinearScan along the first of two dimensions. It takes terms, and then factors.
+Definition linear_op(const Definition& caller, size_t states);
 
 /// Says whether Halide can compute a tangent of plain Halide.
 using PlainProbe = bool (*)(const Definition& definition, const Node& tangent);

@@ -7,6 +7,7 @@
 
 #include "autodiff/autodiff.h"
 #include "ops/ir/masks.h"
+#include "ops/ir/recurrences.h"
 
 namespace halograd::internal {
 namespace {
@@ -46,6 +47,7 @@ class ArmGuard {
           args[place] = masked(graph_, guard->second, args[place]);
       }
       if (graph_[id].is<ir::RuleOp>() && used(id) != kEverywhere) args = {used(id)};
+      if (is_linear_ && graph_[id].is<ir::Recurrence>() && !is_authors_scan(graph_[id])) mask_factors(id, args);
       rebuilt[id] = graph_.with_args(id, args);
     }
     std::vector<NodeId> results;
@@ -59,6 +61,7 @@ class ArmGuard {
 
   /// Whether the node's transpose can turn the cotangent 0 into NaN.
   [[nodiscard]] bool spoils_zeros(const Node& node) const {
+    if (node.is<ir::Recurrence>()) return !is_linear_;
     if (!node.is<ir::Map>()) return node.is<ir::Reduce>() && node.primitive() != P::Add;
     const auto is_ordinary = [&](NodeId id) {
       return graph_[id].is<ir::Constant>() && std::isnormal(graph_[id].as<ir::Constant>().number);
@@ -67,6 +70,15 @@ class ArmGuard {
     if (node.primitive() == P::Div) return !is_ordinary(node.args[1]);
     return node.primitive() != P::Add && node.primitive() != P::Sub && node.primitive() != P::Neg &&
            node.primitive() != P::Select;
+  }
+
+  /// The transposed scan would read those of steps that are not used, and higher orders their slopes.
+  void mask_factors(NodeId scan, std::vector<NodeId>& args) {
+    const size_t states = graph_[graph_[scan].as<ir::Recurrence>().body].args.size();
+    for (size_t place = 2 * states; place < args.size(); ++place) {
+      if (const NodeId condition = used({scan, place}); condition != kEverywhere)
+        args[place] = masked(graph_, condition, args[place]);
+    }
   }
 
   void place_guards(NodeId id) {
@@ -131,13 +143,16 @@ class ArmGuard {
     if (node.is<ir::Reduce>() || (graph_[outer].axes & node.over) == 0) return outer;
     if (node.is<ir::Scatter, ir::Adjoint>())
       return graph_.gather(outer, indices_of(node), graph_.constant(0, ValueType::Boolean));
-    return is_positive(
-        graph_.scan(counted(outer), members(node.over)[0], !node.as<ir::Scan>().reversed));
+    const bool reversed =
+        node.is<ir::Scan>() ? node.as<ir::Scan>().reversed : node.as<ir::Recurrence>().reversed;
+    return is_positive(graph_.scan(counted(outer), members(node.over)[0], !reversed));
   }
 
   /// The elements of its source that a gather reads where `condition` holds.
   NodeId read_by(const Node& gather, NodeId condition) {
     const AxisSet passed = graph_[gather.args[0]].axes & ~gather.over;
+    if (const auto inverse = inverse_indices(graph_, gather))
+      return graph_.gather(condition, *inverse, graph_.constant(0, ValueType::Boolean));
     std::map<int, NodeId> indices = indices_of(gather);
     AxisSet positions = graph_[condition].axes;
     bool slides = false;

@@ -1,4 +1,5 @@
 // The table of forward rules. It holds ATen's choices at kinks and ties.
+#include <algorithm>
 #include <set>
 
 #include "autodiff/autodiff.h"
@@ -59,6 +60,10 @@ class Linearizer {
         args[0] = tangent(args[0]);
         return graph_.with_args(id, args);
       }
+      case kKind<ir::Recurrence>:
+        return recurrence_rule(node);
+      case kKind<ir::Previous>:
+        throw DefinitionError("the previous state of scan() is used outside its body");
       default:
         throw DefinitionError("d() is used outside a tangent rule");
     }
@@ -107,6 +112,7 @@ class Linearizer {
 #define HG_BINARY HG_UNARY
 #include <numbers>
 #include "halograd/math_primitives.def"
+#include "ops/ir/recurrences.h"
     }
     throw missing_rule(id);
   }
@@ -166,6 +172,67 @@ class Linearizer {
     return op(P::Add, sum_of(terms.args[0]), sum_of(terms.args[1]));
   }
 
+  /// The tangents of any recurrence obey a linear one.
+  NodeId recurrence_rule(const Node& node) {
+    const ir::Recurrence kind = node.as<ir::Recurrence>();
+    const std::vector<NodeId> states = states_of(graph_, node);
+    const LinearScan moved =
+        kind.is_linear ? of_linear_scan(node, states) : of_authors_scan(node, states);
+    const std::vector<NodeId> tangents = moved.build(graph_);
+    for (size_t state = 0; state < states.size(); ++state) done_[states[state]] = tangents[state];
+    return tangents[kind.state];
+  }
+
+  LinearScan of_linear_scan(const Node& node, const std::vector<NodeId>& states) {
+    LinearScan scan = LinearScan::of(graph_, node);
+    for (size_t row = 0; row < states.size(); ++row) {
+      NodeId& term = scan.terms[row] = tangent(scan.terms[row]);
+      for (size_t column = 0; column < states.size(); ++column) {
+        const NodeId previous =
+            one_step_back(graph_, states[column], scan.along, scan.reversed, graph_.zero());
+        term = op(P::Add, term, op(P::Mul, tangent(scan.factors[row][column]), previous));
+      }
+    }
+    return scan;
+  }
+
+  /// The terms are the body's tangents if earlier steps stand still, and the factors its slopes.
+  LinearScan of_authors_scan(const Node& node, const std::vector<NodeId>& states) {
+    const ir::Recurrence kind = node.as<ir::Recurrence>();
+    const RecordedScan& recorded = definition_.scans[kind.scan];
+    if (recorded.args != node.args)
+      throw DefinitionError("scan() of pullback() or of known values has no derivative");
+    for (const NodeId arg : node.args) tangent(arg);
+    Replacements still = done_;
+    Replacements computed;
+    for (size_t state = 0; state < states.size(); ++state) {
+      still[states[state]] = graph_.zero();
+      const NodeId next = recorded.next[state];
+      if (graph_[next].is<ir::Map>() && std::ranges::count(node.args, next) == 0 &&
+          !graph_[next].uniform)
+        computed[next] = states[state];
+    }
+    const auto tangents_of_next = [&](const Replacements& given) {
+      Linearizer inner(definition_, given);
+      std::vector<NodeId> found = recorded.next;
+      for (NodeId& next : found) next = replace_known(graph_, inner.tangent(next), computed);
+      return found;
+    };
+
+    LinearScan scan{tangents_of_next(still), {}, node.axes, members(node.over)[0], kind.reversed};
+    scan.factors.resize(states.size());
+    if (std::ranges::all_of(scan.terms, [&](NodeId term) { return graph_.is_zero(term); }))
+      return scan;
+    for (const NodeId moving : recorded.previous) {
+      Replacements unit;
+      for (const NodeId previous : recorded.previous)
+        unit[previous] = previous == moving ? graph_.constant(1) : graph_.zero();
+      const std::vector<NodeId> column = tangents_of_next(unit);
+      for (size_t row = 0; row < states.size(); ++row) scan.factors[row].push_back(column[row]);
+    }
+    return scan;
+  }
+
   NodeId plain_rule(const Node& node) {
     NodeId total = graph_.zero();
     for (size_t operand = 0; operand < node.args.size(); ++operand) {
@@ -190,7 +257,7 @@ class Linearizer {
     return graph_.map(primitive, {args...});
   }
 
-  const Definition& definition_;
+  Definition& definition_;
   const std::map<NodeId, NodeId>& rules_;
   Graph& graph_;
   std::map<NodeId, NodeId> done_;

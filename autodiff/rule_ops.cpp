@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "autodiff/autodiff.h"
+#include "ops/ir/recurrences.h"
 
 namespace halograd::internal {
 namespace {
@@ -30,6 +31,9 @@ std::set<int> slots_behind(const Definition& definition, NodeId value) {
     if (node.is<ir::Load>()) slots.insert(node.as<ir::Load>().slot);
     pending.insert(pending.end(), node.args.begin(), node.args.end());
     if (definition.tangent_rules.contains(id)) pending.push_back(definition.tangent_rules.at(id));
+    if (is_authors_scan(node))
+      std::ranges::copy(definition.scans[node.as<ir::Recurrence>().scan].next,
+                        std::back_inserter(pending));
   }
   return slots;
 }
@@ -50,6 +54,41 @@ NodeId call_of_rule_op(Definition& definition, NodeId value) {
       {.operation = ir::RuleOp{static_cast<int>(variant.calls.size()) - 1, shape}, .axes = axes});
 }
 
+/// No registered op takes a body. One that scans a cotangent has no higher derivatives.
+bool needs_rule_op(const Definition& definition, NodeId value) {
+  if (definition.has_own_rule(value)) return true;
+  const Node node = definition.graph[value];
+  return is_authors_scan(node) &&
+         definition.scans[node.as<ir::Recurrence>().scan].args == node.args &&
+         std::ranges::all_of(slots_behind(definition, value), [&](int slot) {
+           return definition.variant.slots[slot].parameter != kNone;
+         });
+}
+
+std::string linear_op_name(const Definition& definition, size_t states) {
+  return definition.rule_op_prefix + "linear_" + std::to_string(states);
+}
+
+NodeId with_calls_of_linear_ops(Definition& definition, NodeId root) {
+  Graph& graph = definition.graph;
+  Replacements done;
+  for (const NodeId id : graph.reachable({root})) {
+    std::vector<NodeId> args = graph[id].args;
+    for (NodeId& arg : args) arg = done[arg];
+    Node node = graph[done[id] = graph.with_args(id, args)];
+    if (!node.is<ir::Recurrence>() || is_authors_scan(node)) continue;
+    ir::Recurrence& kind = std::get<ir::Recurrence>(node.operation);
+    const size_t states = graph[kind.body].args.size();
+    std::vector<RuleCall>& calls = definition.variant.calls;
+    const std::string name = linear_op_name(definition, states);
+    kind.call = static_cast<int>(std::ranges::find(calls, name, &RuleCall::op) - calls.begin());
+    if (kind.call == std::ssize(calls)) calls.push_back({.op = name});
+    definition.linear_ops.insert(states);
+    done[id] = graph.intern(node);
+  }
+  return done[root];
+}
+
 }  // namespace
 
 std::string rule_op_name(const Definition& definition, NodeId value) {
@@ -63,14 +102,39 @@ void restate(Definition& definition, int slot, NodeId value, const Replacements&
   NodeId restated = graph.substitute(value, [&](NodeId id) {
     if (saved.contains(id) || graph[id].type != ValueType::Real || graph[id].uniform)
       return replace_known(graph, id, saved);
-    if (!definition.has_own_rule(id)) return kNone;
+    if (!needs_rule_op(definition, id)) return kNone;
     reads.merge(slots_behind(definition, id));
     return call_of_rule_op(definition, id);
   });
   restated = without_identities(graph, restated);
   restated = guard_arms(graph, tidies ? tidy(graph, restated) : restated);
+  restated = with_calls_of_linear_ops(definition, restated);
   if (restated != definition.variant.slots[slot].value)
     definition.variant.slots[slot].restated = restated;
+}
+
+Definition linear_op(const Definition& caller, size_t states) {
+  const auto body = [states](dsl::Op& op) {
+    const dsl::Shape shape{op.axis("T"), op.axis("N")};
+    const auto row = [&](const std::string& name) {
+      std::vector<NodeId> inputs(states);
+      for (size_t state = 0; state < states; ++state)
+        inputs[state] = op.input(name + std::to_string(state), shape).node();
+      return inputs;
+    };
+    Graph& graph = current_definition().graph;
+    LinearScan scan{.terms = row("term"), .along = shape[0].axes[0].id()};
+    scan.axes = graph[scan.terms[0]].axes;
+    for (size_t state = 0; state < states; ++state)
+      scan.factors.push_back(row("factor" + std::to_string(state) + "_"));
+    int state = 0;
+    for (const NodeId value : scan.build(graph))
+      op.output("out" + std::to_string(state++), dsl::Tensor::from_node(value));
+  };
+  Definition definition = record_variants({linear_op_name(caller, states), body})[0];
+  definition.op.is_rule_op = true;
+  definition.rule_op_prefix = caller.rule_op_prefix;
+  return definition;
 }
 
 Definition rule_op(Definition definition, NodeId value) {

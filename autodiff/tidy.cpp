@@ -31,8 +31,10 @@ class Tidier {
       std::ranges::replace(arms, product,
                            graph_.map(P::Mul, {visit(factors[0]), visit(factors[1])}));
       result = graph_.sum(graph_.with_args(node.args[0], arms), node.over);
-    } else if (!node.uniform && node.type != ValueType::Boolean && !node.is<ir::Identity>()) {
+    } else if (!node.uniform && node.type != ValueType::Boolean && !node.is<ir::Identity>() &&
+               !is_authors_scan(node)) {
       // A comparison must see the very bits of the forward pass, or a maximum would match no term.
+      // So must a recurrence, or it could take another course.
       std::vector<NodeId> args = node.args;
       for (NodeId& arg : args) arg = visit(arg);
       result = graph_.with_args(id, args);

@@ -4,6 +4,7 @@
 
 #include "autodiff/autodiff.h"
 #include "ops/ir/masks.h"
+#include "ops/ir/recurrences.h"
 
 namespace halograd::internal {
 namespace {
@@ -65,10 +66,37 @@ class Transposer {
     } else if (node.is<ir::Scan>()) {
       send(node.args[0], graph_.scan(g, members(node.over)[0], !node.as<ir::Scan>().reversed),
            node.axes);
+    } else if (node.is<ir::Recurrence>()) {
+      visit_recurrence(node);
     } else if (node.is<ir::Scatter, ir::Adjoint>()) {
       const NodeId gathered = graph_.gather(g, indices_of(node), graph_.zero());
       send(node.args[0], gathered, summed_axes(graph_, node) | (node.axes & ~node.over));
     }
+  }
+
+  /// The same scan from the other end, for all states at once when the last of them is visited.
+  void visit_recurrence(const Node& node) {
+    if (!node.as<ir::Recurrence>().is_linear) throw not_linear();
+    const std::vector<NodeId> states = states_of(graph_, node);
+    const NodeId own = states[node.as<ir::Recurrence>().state];
+    if (std::ranges::any_of(states, [&](NodeId id) { return id < own && is_linear(id); })) return;
+    const LinearScan forward = LinearScan::of(graph_, node);
+    LinearScan back = forward;
+    back.reversed = !forward.reversed;
+    for (size_t row = 0; row < states.size(); ++row) {
+      back.terms[row] = cotangent(states[row]);
+      for (size_t column = 0; column < states.size(); ++column) {
+        const NodeId factor = forward.factors[column][row];
+        if (is_linear(factor)) throw not_linear();
+        back.factors[row][column] =
+            contains(graph_[factor].axes, back.along)
+                ? one_step_back(graph_, factor, back.along, back.reversed, graph_.zero())
+                : factor;
+      }
+    }
+    const std::vector<NodeId> cotangents = back.build(graph_);
+    for (size_t row = 0; row < states.size(); ++row)
+      send(forward.terms[row], cotangents[row], node.axes);
   }
 
   void visit_map(const Node& node, NodeId g) {
@@ -115,10 +143,9 @@ class Transposer {
       send(fill, op(P::Select, all_inside(graph_, indices), graph_.zero(), g), node.axes);
     if (!is_linear(source)) return send(source, g, 0);
 
-    if (std::all_of(indices.begin(), indices.end(),
-                    [&](const auto& entry) { return reverses(entry.second, entry.first); })) {
-      return send(source, graph_.gather(g, indices, kNone), node.axes);
-    }
+    if (const auto inverse = inverse_indices(graph_, node))
+      return send(source, graph_.gather(g, *inverse, fill == kNone ? kNone : graph_.zero()),
+                  node.axes);
 
     const AxisSet passed = graph_[source].axes & ~node.over;
     AxisSet positions = 0;
@@ -136,8 +163,9 @@ class Transposer {
       if (fill == kNone) index = clamped(graph_, index, axis);
     }
     if ((positions & node.over) != 0) {
-      throw DefinitionError("at() reads along " + definition_.axis_names(positions & node.over) +
-                            " by that axis's own index; give the result an axis from resized()");
+      throw DefinitionError(
+          "at() reads along " + definition_.axis_names(positions & node.over) +
+          " by that axis's own index; use shift(), or give the result an axis from resized()");
     }
     const AxisSet summed = positions & ~passed;
     const AxisSet axes = (node.axes & ~summed) | node.over;
@@ -150,13 +178,6 @@ class Transposer {
       const auto kind = apart && affine ? ir::Operation(ir::Adjoint{}) : ir::Scatter{P::Add};
       send(source, graph_.scatter(kind, g, indices, summed), axes);
     }
-  }
-
-  /// Whether `index` runs backwards through all of `axis`, which is its own inverse.
-  bool reverses(NodeId index, int axis) {
-    if (graph_[index].axes != axis_bit(axis)) return false;
-    const NodeId last = op(P::Sub, graph_.extent(axis_bit(axis)), integer(1));
-    return index == op(P::Sub, last, graph_.coordinate(axis));
   }
 
   static bool is_not_affine(const Node& node) {

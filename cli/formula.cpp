@@ -1,6 +1,7 @@
 #include "cli/formula.h"
 
 #include <map>
+#include <utility>
 
 #include "halograd/sym.h"
 
@@ -70,6 +71,10 @@ class Printer {
       case kKind<ir::Scan>:
         return {(node.as<ir::Scan>().reversed ? "reverse_cumulative_sum(" : "cumulative_sum(") +
                 operands(node) + " along " + over + ")"};
+      case kKind<ir::Recurrence>:
+        return {recurrence(node, over)};
+      case kKind<ir::Argument>:
+        return {arguments_[node.as<ir::Argument>().index]};
       case kKind<ir::Sorted>:
         return {"sorted_positions(" + operands(node) + " along " + over + ")"};
       case kKind<ir::Rank>:
@@ -115,7 +120,7 @@ class Printer {
     const Node& node = variant_.nodes[id];
     const Text spelled = spell(id);
     const bool is_shared = uses_[id] > 1 && is_worth_a_name(id);
-    if (!is_shared && !node.is<ir::Reduce>()) {
+    if (!is_shared && !node.is<ir::Reduce, ir::Recurrence>()) {
       return spelled.precedence < least ? "(" + spelled.text + ")" : spelled.text;
     }
     const std::string name = "t" + std::to_string(temporaries_++);
@@ -130,6 +135,24 @@ class Printer {
     all.reserve(node.args.size());
     for (const NodeId arg : node.args) all.push_back(operand(arg));
     return joined(all);
+  }
+
+  std::string recurrence(const Node& node, const std::string& over) {
+    const ir::Recurrence kind = node.as<ir::Recurrence>();
+    const std::vector<NodeId>& next = variant_.nodes[kind.body].args;
+    std::vector<std::string> arguments, steps, initial;
+    for (const NodeId arg : node.args) arguments.push_back(operand(arg, kAtom));
+    for (size_t state = 0; state < next.size(); ++state)
+      initial.push_back(std::exchange(arguments[state], "s" + std::to_string(state)));
+    arguments_ = arguments;
+    for (size_t row = 0; row < next.size(); ++row) {
+      std::string text = kind.is_linear ? arguments[next.size() + row] : spell(next[row]).text;
+      for (size_t column = 0; kind.is_linear && column < next.size(); ++column)
+        text += " + " + arguments[(2 + row) * next.size() + column] + " * " + arguments[column];
+      steps.push_back(arguments[row] + " = " + text);
+    }
+    return (kind.reversed ? "reverse_scan(" : "scan(") + joined(steps) + " along " + over +
+           " from " + joined(initial) + ")" + (next.size() > 1 ? "." + arguments[kind.state] : "");
   }
 
   static Text number(double value) { return {Sym(value).text(), value < 0 ? kPrefix : kAtom}; }
@@ -194,6 +217,7 @@ class Printer {
   std::map<NodeId, int> uses_;
   std::map<NodeId, std::string> names_;
   std::vector<std::string> lines_;
+  std::vector<std::string> arguments_;  ///< Those of the recurrence whose body is being spelled.
   int temporaries_ = 0;
 };
 

@@ -65,6 +65,11 @@ std::vector<PlannedOp> plan_with_rule_ops(const OpSource& op, PartitionOptions o
       std::vector own{rule_op(recorded[index], value)};
       planned.push_back(plan_variants(own, options));
       pending.merge(own[0].rule_ops);
+      variants[index].linear_ops.merge(own[0].linear_ops);
+    }
+    for (const size_t states : variants[index].linear_ops) {
+      std::vector own{linear_op(recorded[index], states)};
+      planned.push_back(plan_variants(own, options));
     }
   }
   return planned;

@@ -26,6 +26,9 @@ Halide::Pipeline schedule_for_gpu(Lowering& lowering) {
     case Pattern::Scan:
       gpu::schedule_scan(lowering);
       break;
+    case Pattern::Recurrence:
+      gpu::schedule_recurrence(lowering);
+      break;
     case Pattern::PlainHalide:
       schedule_plain(lowering, gpu::spread_pure_vars);
       break;
@@ -74,6 +77,9 @@ Halide::Pipeline schedule_kernel(Lowering& lowering) {
       break;
     case Pattern::Scan:
       schedule_scan(lowering);
+      break;
+    case Pattern::Recurrence:
+      schedule_recurrence(lowering);
       break;
     case Pattern::Fallback:
       schedule_fallback(lowering);

@@ -150,7 +150,7 @@ def _tuner(_: Scope) -> Tally:
 def _oclgrind(scope: Scope) -> Tally:
     if not shutil.which("oclgrind"):
         return skip("there is no oclgrind on PATH; Debian has it")
-    return gpu_oclgrind.run(scope.ops("opencl"))
+    return gpu_oclgrind.run(scope.ops("opencl"), takes_each_kernel=not scope.is_sample())
 
 
 def _ptxas(scope: Scope) -> Tally:
@@ -248,5 +248,5 @@ PARTS = {
     "cuda": _cuda,
     "bench": _bench,
 }
-_QUICK = [name for name in PARTS if name not in ("tuner", "bundle")]
+_QUICK = [name for name in PARTS if name not in ("demo", "tuner", "bundle")]
 _OF_SINGLE_OPS = ("opencl", "oclgrind", "ptxas", "interpreter", "cuda")

@@ -6,13 +6,12 @@ import re
 import sys
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from tools import gpu_demo, gpu_devices
 from tools.gpu_jobs import Job, Report, Turn
-from tools.gpu_packs import Op
+from tools.gpu_packs import Op, patterns_by_op
 from tools.gpu_tally import Tally, read_counts, read_test_cases
-from tools.process import Command, cpu_count, run_quietly
+from tools.process import Command, run_quietly
 from tools.project import BUILD
 
 API_TESTS = BUILD / "tests" / "device_tests"
@@ -21,12 +20,12 @@ TORCH_TESTS = "tests/python/test_torch_cuda.py"
 _ONE_THREAD = {"HALOGRAD_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
-def most_informative_first(patterns_by_op: Mapping[str, Collection[str]]) -> list[str]:
+def most_informative_first(by_op: Mapping[str, Collection[str]]) -> list[str]:
     """In rounds, each of which has every pattern that is left, in few ops.
 
     Kernels of one pattern share their schedule, and so most of their faults.
     """
-    left = {name: set(patterns) for name, patterns in patterns_by_op.items()}
+    left = {name: set(patterns) for name, patterns in by_op.items()}
     order = []
     wanted: set[str] = set()
     while left:
@@ -38,10 +37,8 @@ def most_informative_first(patterns_by_op: Mapping[str, Collection[str]]) -> lis
 
 
 def in_order(ops: Sequence[Op]) -> list[Op]:
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        patterns = list(pool.map(lambda op: op.patterns("cuda"), ops))
     by_name = {op.name: op for op in ops}
-    return [by_name[name] for name in most_informative_first(dict(zip(by_name, patterns)))]
+    return [by_name[name] for name in most_informative_first(patterns_by_op(tuple(ops), "cuda"))]
 
 
 def _job(

@@ -13,13 +13,13 @@ from tools.project import ROOT
 _OPTIONS = ("--data-races", "--max-errors", "4", "--num-threads", "1")
 # With no cache of device memory, each tensor has bounds of its own.
 _DEVICE = gpu_devices.Device("opencl", {"HALOGRAD_DEVICE_CACHE": "0"}, ("oclgrind", *_OPTIONS))
-# Each kernel of an op about once.
-_EACH_KERNEL = ("--only", "forms", "--small", "--dtype", "f32")
 _PLANTED = ROOT / "tests" / "gpu" / "planted"
 
 
-def run(ops: list[Op]) -> Tally:
-    return finds_planted_faults() + gpu_devices.check(_DEVICE, ops, _EACH_KERNEL, judge)
+def run(ops: list[Op], takes_each_kernel: bool) -> Tally:
+    # Some routes need sizes that take minutes to simulate.
+    options = ("--only", "forms" if takes_each_kernel else "values", "--small", "--dtype", "f32")
+    return finds_planted_faults() + gpu_devices.check(_DEVICE, ops, options, judge)
 
 
 def reports_in(output: str) -> list[str]:

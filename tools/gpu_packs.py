@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.process import Command, DevError, run_quietly
+from tools.process import Command, DevError, cpu_count, run_quietly
 from tools.project import BUILD
 
 COMMAND = BUILD / "bin" / "halograd"
@@ -37,6 +39,7 @@ PACKS = (
     Pack("my_ops", BUILD / "examples" / "custom_op"),
     Pack("own_schedule", BUILD / "examples" / "own_schedule"),
     Pack("plain_halide", BUILD / "examples" / "plain_halide"),
+    Pack("mamba", BUILD / "examples" / "selective_scan"),
 )
 
 
@@ -72,9 +75,15 @@ def find_ops(names: list[str]) -> list[Op]:
     return [op for op in ops if not names or op.name in names]
 
 
+@functools.cache
+def patterns_by_op(ops: tuple[Op, ...], device: str) -> dict[str, list[str]]:
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        return dict(zip((op.name for op in ops), pool.map(lambda op: op.patterns(device), ops)))
+
+
 def of_each_pattern(ops: list[Op], device: str) -> list[Op]:
     """Kernels of one pattern share their schedule, and so most of their faults."""
-    chosen = cover({op.name: op.patterns(device) for op in ops})
+    chosen = cover(patterns_by_op(tuple(ops), device))
     print("; ".join(f"{pattern}: {name}" for pattern, name in chosen.items()), flush=True)
     return [op for op in ops if op.name in chosen.values()]
 

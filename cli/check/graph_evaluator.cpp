@@ -410,6 +410,8 @@ const GraphEvaluator::Field& GraphEvaluator::field(NodeId id) {
     values = scatter(node);
   } else if (node.is<ir::Scan>()) {
     values = scan(node);
+  } else if (node.is<ir::Recurrence>()) {
+    values = recurrence(node);
   } else if (node.is<ir::Sorted>()) {
     values = sorted(node);
   } else {

@@ -41,6 +41,7 @@ class GraphEvaluator {
   Field product(const internal::Node& node);
   Field scatter(const internal::Node& node);
   Field scan(const internal::Node& node);
+  Field recurrence(const internal::Node& node);
   Field sorted(const internal::Node& node);
 
   [[nodiscard]] int64_t size(internal::AxisSet axes) const;

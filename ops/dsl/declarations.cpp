@@ -41,6 +41,8 @@ Output add_output(const std::string& name, std::vector<Term> shape, const Tensor
 
 /// Refuses a value that varies along axes which the tensor it is stored in lacks.
 void check_fits(const Tensor& value, const Slot& slot, const std::string& what) {
+  if (graph().any_of(value.node(), &internal::Node::is<ir::Previous>))
+    throw DefinitionError("the previous state of scan() is used outside its body");
   const internal::AxisSet extra = graph()[value.node()].axes & ~slot.axes();
   if (extra == 0) return;
   const internal::Definition& definition = current_definition();

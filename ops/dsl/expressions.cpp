@@ -225,11 +225,6 @@ Moments moments(const Tensor& x, const Axes& over, const Tensor& scale) {
   const auto unscaled = [&](const Tensor& value) {
     return to_real(scale).node() == graph().constant(1) ? value : value / scale;
   };
-  const auto with_exact_tangent = [](const Tensor& value, const Tensor& rule) {
-    const Tensor result = with_tangent(value, rule);
-    internal::current_definition().exact_rules.insert(result.node());
-    return result;
-  };
   // The second pass also measures the rounding error of the first, so constant data is exact.
   const Tensor rough = average(x * scale);
   const Tensor offset = x * scale - rough;
@@ -268,7 +263,7 @@ Tensor with_tangent(const Tensor& value, const Tensor& rule) {
       to_real(rule).node() == graph().constant(0) ? graph().zero() : to_real(rule).node();
   const auto earlier = definition.tangent_rules.find(id);
   const bool has_a_tangent =
-      graph()[id].is<ir::Load>() ||
+      graph()[id].is<ir::Load, ir::Recurrence, ir::Previous>() ||
       (earlier != definition.tangent_rules.end() && earlier->second != tangent) ||
       graph().any_of(tangent, [&](const internal::Node& part) {
         return part.is<ir::Tangent>() && part.args[0] == id;

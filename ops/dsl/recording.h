@@ -31,6 +31,8 @@ inline int uniform_node(const Scalar& value, const std::string& what) {
   return value.node();
 }
 
+/// As with_tangent(), for a rule that only restates the derivative. Higher orders do without it.
+Tensor with_exact_tangent(const Tensor& value, const Tensor& rule);
 int add_parameter(const std::string& name, ParameterKind kind);
 /// `parameter` is kNone for the dtype of the call.
 Scalar trait(ir::Trait::Of of, int parameter = kNone);

@@ -22,6 +22,13 @@ struct PlainFunction {
   std::map<int, int> typical_sizes;
 };
 
+/// A call of scan(), in the form from which its derivatives follow.
+struct RecordedScan {
+  std::vector<NodeId> args;      ///< Of its Recurrence.
+  std::vector<NodeId> previous;  ///< Each state, shifted by a step.
+  std::vector<NodeId> next;      ///< Each state again, as its body's Maps of `previous`.
+};
+
 /// One variant of an op, before it has derivatives and kernels.
 struct Definition {
   OpDescriptor op;  ///< Without variants.
@@ -32,7 +39,8 @@ struct Definition {
   /// Values whose rule only restates their derivative, so that higher orders can do without it.
   std::set<NodeId> exact_rules;
   std::string rule_op_prefix;
-  std::set<NodeId> rule_ops;  ///< The values whose rule ops the derivatives call.
+  std::set<NodeId> rule_ops;    ///< The values whose rule ops the derivatives call.
+  std::set<size_t> linear_ops;  ///< The numbers of states of the linear scans that they call.
   /// By a gradient's slot, those that its rule ops read, and that must be saved for it too.
   std::map<int, std::set<int>> read_at_higher_orders;
   std::map<int, NodeId> explicit_gradients;  ///< By input slot.
@@ -41,6 +49,7 @@ struct Definition {
   /// Scatters that drop indices out of range, and indices that already have their IndexCheck.
   std::set<NodeId> unchecked;
 
+  std::vector<RecordedScan> scans;
   std::vector<PlainFunction> plain_functions;
   std::map<NodeId, std::string> locations;
 

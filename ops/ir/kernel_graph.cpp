@@ -7,10 +7,11 @@
 namespace halograd::internal {
 
 const char* pattern_name(Pattern pattern) {
-  constexpr std::array kNames = {"elementwise",   "window",       "fused rows",        "row reduce",
-                                 "column reduce", "contraction",  "split contraction", "winograd",
-                                 "phases",        "depthwise",    "scatter",           "scan",
-                                 "fallback",      "own schedule", "autoscheduled"};
+  constexpr std::array kNames = {
+      "elementwise",   "window",      "fused rows",        "row reduce",
+      "column reduce", "contraction", "split contraction", "winograd",
+      "phases",        "depthwise",   "scatter",           "scan",
+      "recurrence",    "fallback",    "own schedule",      "autoscheduled"};
   return kNames.at(static_cast<size_t>(pattern));
 }
 

@@ -28,6 +28,7 @@ enum class Pattern : uint8_t {
   Depthwise,
   Scatter,
   Scan,
+  Recurrence,
   Fallback,
   OwnSchedule,
   PlainHalide,

@@ -167,10 +167,39 @@ struct RuleOp {
   auto fields() { return std::tie(call, shape_slot); }
 };
 
+/// (an initial value for each state, operands): one of the states after each step along `over`.
+/// Nodes that differ only in `state` are siblings, and are computed together.
+struct Recurrence {
+  NodeId body = kNone;  ///< A Body. It is no argument, so no pass looks inside by accident.
+  int state = 0;
+  bool reversed = false;
+  /// See LinearScan. Any other is an author's, which Definition::scans has at `scan`.
+  bool is_linear = false;
+  int scan = kNone;
+  int call = kNone;  ///< The hidden op that computes a linear one at higher orders.
+  auto fields() { return std::tie(body, state, reversed, is_linear, scan, call); }
+};
+
+/// (the next value of each state), as Maps of Arguments and of uniform nodes.
+struct Body {};
+
+/// In a Body: an argument of the Recurrence. An initial value stands for the previous state.
+struct Argument {
+  int index = 0;
+  auto fields() { return std::tie(index); }
+};
+
+/// The previous state, while the body of scan() is being recorded.
+struct Previous {
+  int serial = 0;
+  auto fields() { return std::tie(serial); }
+};
+
 /// Packs store a kind by its place here.
-using Operation = std::variant<Constant, Zero, Attribute, Trait, Extent, DimensionExtent, Rank,
-                               BlockStart, Load, Coordinate, Map, Reduce, Gather, Scatter, Adjoint,
-                               Scan, Sorted, Tangent, Pullback, Plain, Identity, RuleOp>;
+using Operation =
+    std::variant<Constant, Zero, Attribute, Trait, Extent, DimensionExtent, Rank, BlockStart, Load,
+                 Coordinate, Map, Reduce, Gather, Scatter, Adjoint, Scan, Sorted, Tangent, Pullback,
+                 Plain, Identity, RuleOp, Recurrence, Body, Argument, Previous>;
 
 }  // namespace ir
 
@@ -233,7 +262,18 @@ inline bool is_constant(const Node& node, double number) {
 inline bool is_nothing(const Node& node) { return node.is<ir::Zero>() || is_constant(node, 0); }
 
 inline bool has_no_registered_op(const Node& node) {
+  if (node.is<ir::Recurrence>()) return node.as<ir::Recurrence>().call == kNone;
   return node.is<ir::Plain, ir::Sorted>() || node.primitive() == Primitive::AtMax;
+}
+
+inline bool is_authors_scan(const Node& node) {
+  return node.is<ir::Recurrence>() && !node.as<ir::Recurrence>().is_linear;
+}
+
+/// The Recurrence `node`, but for another of its states.
+inline Node sibling(Node node, size_t state) {
+  std::get<ir::Recurrence>(node.operation).state = static_cast<int>(state);
+  return node;
 }
 
 inline NodeId gather_fill(const Node& gather) {

@@ -18,7 +18,7 @@ Tensor hardtanh(Op& op, const Tensor& x) {
   for (const auto& [bound, name] : {std::pair(low, "min_val"), {high, "max_val"}})
     op.aten_requires(!op.dtype().is_unsigned() || bound > -1, name,
                      "must not be negative for an unsigned dtype");
-  return with_tangent(minimum(high, maximum(low, x)), select(x > low && x < high, d(x), 0));
+  return clamp(x, low, high);
 }
 
 Tensor hardsigmoid(const Tensor& x) {
@@ -34,12 +34,7 @@ Tensor hardswish(const Tensor& x) {
 
 }  // namespace
 
-HG_OP(relu) {
-  const Tensor x = single(op, Also::Integers);
-  const Tensor y = threshold(x, 0, 0);
-  // Stated in y, so that backward keeps the output, which the next layer keeps anyway.
-  op.output("out", with_tangent(y, select(y <= 0, 0, d(x))));
-}
+HG_OP(relu) { op.output("out", relu(single(op, Also::Integers))); }
 
 HG_OP(threshold) {
   const Tensor x = single(op, Also::Integers);

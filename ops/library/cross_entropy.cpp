@@ -1,5 +1,4 @@
 #include "nll_loss.h"
-#include "softmax.h"
 
 using namespace halograd::dsl;
 
@@ -8,7 +7,7 @@ namespace {
 /// With no output to start from, backward takes the exponentials that it must sum anyway.
 Tensor unstored_log_softmax(const Tensor& x, const Axis& classes) {
   const Tensor weights = exp(x - max(x, {classes}));
-  return with_tangent(log_softmax(x, classes),
+  return with_tangent(log_softmax(x, {classes}),
                       d(x) - sum(weights * d(x), {classes}) / sum(weights, {classes}));
 }
 

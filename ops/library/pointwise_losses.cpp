@@ -49,6 +49,6 @@ HG_OP(binary_cross_entropy_with_logits) {
     return op.input(name, {s}).broadcasts().or_else(1).converts().constant();
   };
   const Tensor weight = factor("weight"), positive_weight = factor("pos_weight");
-  const Tensor each = (1 - target) * soft_relu(x) + positive_weight * target * soft_relu(-x);
+  const Tensor each = (1 - target) * softplus(x) + positive_weight * target * softplus(-x);
   output_reduced(op, weight * each, s).dtype_like(target);
 }

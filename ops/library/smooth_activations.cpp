@@ -21,7 +21,7 @@ Tensor log_sigmoid(const Tensor& x) {
 Tensor softplus(Op& op, const Tensor& x) {
   const Scalar beta = op.real("beta", 1);
   const Tensor is_linear = beta * x > op.real("threshold", 20).examples({20, 1});
-  return with_tangent(select(is_linear, x, soft_relu(beta * x) / beta),
+  return with_tangent(select(is_linear, x, softplus(beta * x) / beta),
                       d(x) * select(is_linear, 1, sigmoid(beta * x)));
 }
 

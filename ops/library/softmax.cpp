@@ -1,24 +1,15 @@
-#include "softmax.h"
+#include "halograd/dsl.h"
 
 using namespace halograd::dsl;
 
 namespace {
 
-using Function = Tensor (*)(const Tensor&, const Axis&);
-
-Tensor with_softmax_tangent(const Tensor& y, const Tensor& x, const Axis& classes) {
-  return with_tangent(y, y * (d(x) - sum(y * d(x), {classes})));
-}
-
-Tensor softmax(const Tensor& x, const Axis& classes) {
-  const Tensor weights = exp(x - max(x, {classes}));
-  return with_softmax_tangent(weights * (1 / sum(weights, {classes})), x, classes);
-}
+using Function = Tensor (*)(const AnyTensor&, const Axes&, Where);
 
 void define_forward(Op& op, Function function) {
   const Axis s = op.axes("S");
   const Tensor x = op.input("self", {s});
-  op.output("out", function(x, s.pick(op.integer("dim"))));
+  op.output("out", function(x, {s.pick(op.integer("dim"))}, {}));
   op.require(!op.flag("half_to_float", false).examples({0}), "half_to_float",
              "must be false on the CPU");
 }
@@ -30,7 +21,7 @@ void define_backward(Op& op, Function function, double low, double high) {
   const Axis classes = s.pick(op.integer("dim"));
   op.dtype("input_dtype");
   const Tensor x = op.unknown({s});
-  const Tensor y = function(x, classes);
+  const Tensor y = function(x, {classes}, {});
   op.known(y, output);
   op.output("grad_input", pullback(y, g, x));
   op.composite_derivatives();
@@ -49,6 +40,6 @@ HG_OP(_safe_softmax) {
   const Tensor x = op.input("self", {s});
   const Axis classes = s.pick(op.integer("dim"));
   op.dtype("dtype");
-  const Tensor y = select(max(x, {classes}) == -kInfinity, 0, softmax(x, classes));
-  op.output("out", with_softmax_tangent(y, x, classes));
+  const Tensor y = select(max(x, {classes}) == -kInfinity, 0, softmax(x, {classes}));
+  op.output("out", with_tangent(y, y * (d(x) - sum(y * d(x), {classes}))));
 }

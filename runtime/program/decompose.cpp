@@ -150,6 +150,28 @@ class Decomposer {
         in_scan_order(call("cumsum", {in_scan_order(dims_.grouped(terms, lines)), 1})), lines);
   }
 
+  /// The hidden op takes the terms and the factors, and runs along the first of two dimensions.
+  Value linear_scan(const Node& node, const Values& args) {
+    const ir::Recurrence kind = node.as<ir::Recurrence>();
+    const auto states = std::ssize(variant_.nodes[kind.body].args);
+    const auto is_zero = [](Value value) { return value.id < 0; };
+    if (std::all_of(args.begin(), args.begin() + 2 * states, is_zero)) return {};
+    const std::vector<AxisSet> lines{node.over, node.axes & ~node.over};
+    const auto in_scan_order = [&](Value value) {
+      return kind.reversed ? call("flip", {value, Sizes{0}}) : value;
+    };
+    Values& results = scans_[{node.args, node.axes, node.over, kind.reversed}];
+    if (results.empty()) {
+      TraceArguments arguments;
+      for (const Value arg : std::span(args).subspan(states)) {
+        const Value value = is_zero(arg) ? number(0.0, ValueType::Real) : arg;
+        arguments.emplace_back(in_scan_order(dims_.grouped(value, lines)));
+      }
+      results = tracer_.call(find_callee(call_.op, variant_.calls[kind.call].op), arguments);
+    }
+    return dims_.ungrouped(in_scan_order(results[kind.state]), lines);
+  }
+
   Value coordinate(int axis) {
     const Value line = call("_positions", {std::vector{dims_.size(axis_bit(axis))}});
     return dims_.ungrouped(line, {axis_bit(axis)});
@@ -231,6 +253,7 @@ class Decomposer {
     }
     Values args;
     for (const NodeId arg : node.args) args.push_back(visit(arg));
+    if (node.is<ir::Recurrence>()) return linear_scan(node, args);
     if (const std::optional<Value> simpler = without_zeros(node, args)) return *simpler;
     for (Value& arg : args) arg = arg.id < 0 ? number(0.0, ValueType::Real) : arg;
     if (node.is<ir::Reduce>()) return reduce(node, args[0]);
@@ -259,6 +282,8 @@ class Decomposer {
   const RuleOpCaller& call_rule_op_;
   Dimensions dims_;
   std::map<NodeId, Value> done_;
+  /// The states of each linear scan, by its arguments, axes and direction.
+  std::map<std::tuple<std::vector<NodeId>, AxisSet, AxisSet, bool>, Values> scans_;
 };
 
 }  // namespace

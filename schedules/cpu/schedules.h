@@ -15,6 +15,7 @@ void schedule_phases(Lowering& lowering);
 void schedule_depthwise(Lowering& lowering);
 void schedule_scatter(Lowering& lowering);
 void schedule_scan(Lowering& lowering);
+void schedule_recurrence(Lowering& lowering);
 void schedule_fallback(Lowering& lowering);
 void schedule_as_written(Lowering& lowering);
 

@@ -106,5 +106,6 @@ void schedule_reductions(Lowering& lowering);
 void schedule_contraction(Lowering& lowering);
 void schedule_scatter(Lowering& lowering);
 void schedule_scan(Lowering& lowering);
+void schedule_recurrence(Lowering& lowering);
 
 }  // namespace halograd::internal::gpu

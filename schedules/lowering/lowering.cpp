@@ -5,6 +5,7 @@
 #include "ops/math/kernels.h"
 #include "ops/math/rare_branch.h"
 #include "ops/math/vector_math.h"
+#include "schedules/lowering/stages.h"
 
 namespace halograd::internal {
 namespace {
@@ -40,8 +41,9 @@ bool is_conversion(const Graph& graph, const Node& node) {
 
 /// Positions from sizes alone are computed in 32 bits, which vectorizes on every target.
 bool needs_64_bits(const Graph& graph, NodeId id) {
-  return graph.any_of(
-      id, [&](const Node& node) { return node.is<ir::Load>() || is_conversion(graph, node); });
+  return graph.any_of(id, [&](const Node& node) {
+    return node.is<ir::Load, ir::Argument>() || is_conversion(graph, node);
+  });
 }
 
 /// Halide's quotient and remainder are Euclid's, which round up for a negative divisor.
@@ -218,12 +220,25 @@ Expr Lowering::load(const Node& node, const Point& point) {
   return node.type == ValueType::Boolean ? stored != 0 : stored;
 }
 
+/// Halide's checks of a Func's bounds, though dropped, teach it that none of its loops is empty,
+/// and it would then take a clamp to 0 for needless. So the end of such a loop is hidden from it.
+Expr Lowering::last_position(int loop) {
+  const std::vector<std::vector<int>> groups = kernel_.output_groups();
+  AxisSet stored = 0;
+  for (const Stage& stage : find_stages(kernel_)) stored |= stage.axes;
+  for (const std::vector<int>& group : groups) stored |= kernel_.loops_of(group[0]);
+  // The planner calls no kernel whose outputs are all empty.
+  AxisSet never_empty = stored;
+  for (const std::vector<int>& group : groups) never_empty &= kernel_.loops_of(group[0]);
+  return contains(stored & ~never_empty, loop) ? once(extent(loop) - 1) : extent(loop) - 1;
+}
+
 Expr Lowering::gather(NodeId source, const std::map<int, Expr>& positions, const Expr& fill,
                       const Point& point, AxisSet guarded) {
   Point there{point.at, point.merged, point.guard, point.guarded};
   Expr inside = Halide::Internal::const_true();
   for (const auto& [loop, position] : positions) {
-    const Expr last = cast(position.type(), extent(loop) - 1);
+    const Expr last = cast(position.type(), last_position(loop));
     const Expr zero = cast(position.type(), 0);
     const bool from_data = position.type().bits() == 64;
     // `likely` lets Halide split off a middle stretch of the loop that needs no clamp.

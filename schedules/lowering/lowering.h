@@ -111,6 +111,7 @@ class Lowering {
   [[nodiscard]] Halide::Type storage_type(ValueType type) const;
   Func add_output(int first_buffer, Func output);
   [[nodiscard]] Expr flat_position(AxisSet loops, const Point& point) const;
+  Expr last_position(int loop);
   Expr compute(const Node& node, Point& point);
   [[nodiscard]] Expr scalar(const Node& node) const {
     return scalars_[node.as<ir::Attribute>().parameter];

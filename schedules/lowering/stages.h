@@ -76,6 +76,10 @@ void compute_up_front(Lowering& lowering, const Stage& stage);
 /// Defines all outputs as elementwise passes.
 void write_outputs(Lowering& lowering);
 
+/// Gives `output` an update that takes the step number `step` of the kernel's recurrence, on the
+/// line through `point`.
+void define_step(Lowering& lowering, Func output, Point point, const Expr& step);
+
 /// Schedules a Func that Halide has derived, or that an op's author has written. Null on the CPU.
 using DeviceSchedule = void (*)(const Lowering& lowering, Func func);
 

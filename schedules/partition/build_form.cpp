@@ -51,11 +51,12 @@ class Builder {
     return static_cast<int>(result_.values.size()) - 1;
   }
 
-  NodeId copy(NodeId id) {
+  /// The nodes of a recurrence's body vary along its loops, which are `of_body`.
+  NodeId copy(NodeId id, AxisSet of_body = 0) {
     if (const auto found = copies_.find(id); found != copies_.end()) return found->second;
     const Node source = definition_.graph[id];
     Node node = source;
-    node.axes = loops_of(source.axes);
+    node.axes = source.uniform ? 0 : loops_of(source.axes) | of_body;
     node.over = loops_of(source.over);
     if (source.is<ir::Zero>()) {
       node.operation = ir::Constant{};
@@ -72,7 +73,11 @@ class Builder {
       node.operation = ir::Load{add_buffer(source.as<ir::Load>().slot, kNone)};
     } else {
       sort_args(source, node.args);
-      for (NodeId& arg : node.args) arg = copy(arg);
+      for (NodeId& arg : node.args) arg = copy(arg, of_body);
+    }
+    if (source.is<ir::Recurrence>()) {
+      const ir::Recurrence kind = source.as<ir::Recurrence>();
+      node.operation = ir::Recurrence{copy(kind.body, node.axes), kind.state, kind.reversed};
     }
     return copies_[id] = result_.graph.intern(std::move(node));
   }

@@ -178,8 +178,10 @@ std::vector<KernelGraph> forms(Definition& definition, const std::vector<int>& w
     if (form.kernel.when == kNone) form.only_f32 = &form != found.data();
     for (size_t index = 0; index < form.values.size(); ++index) {
       Buffer& buffer = form.kernel.buffers[index];
-      buffer.takes_16_bits = form.buffer_types[index] == ValueType::Real &&
-                             !(buffer.written && form.pattern == Pattern::Scatter);
+      const bool reads_back =
+          form.pattern == Pattern::Scatter || form.pattern == Pattern::Recurrence;
+      buffer.takes_16_bits =
+          form.buffer_types[index] == ValueType::Real && !(buffer.written && reads_back);
     }
   }
   return found;

@@ -16,7 +16,7 @@ void use_own_schedule(OwnSchedule schedule, size_t step_count, std::vector<Kerne
   for (KernelGraph& form : forms) {
     if (step_count != 1 || form.plain || form.pattern == Pattern::Contraction ||
         form.pattern == Pattern::SplitContraction || form.pattern == Pattern::Scatter ||
-        form.pattern == Pattern::Scan) {
+        form.pattern == Pattern::Scan || form.pattern == Pattern::Recurrence) {
       throw DefinitionError(
           "HG_SCHEDULE takes an op that is one kernel, with no contraction, scatter, scan or "
           "plain()");

@@ -36,6 +36,7 @@ Pattern classify(const KernelGraph& kernel) {
   const Node result = kernel.graph[kernel.values.back()];
   if (result.is<ir::Scatter>()) return Pattern::Scatter;
   if (result.is<ir::Scan>()) return Pattern::Scan;
+  if (!kernel.nodes_of<ir::Recurrence>().empty()) return Pattern::Recurrence;
   if (reductions.empty()) return Pattern::Elementwise;
   if (!kernel.nodes_of<ir::Scatter, ir::Adjoint>().empty()) return Pattern::Fallback;
   if (is_window(kernel, reductions)) return Pattern::Window;

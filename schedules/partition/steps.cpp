@@ -1,10 +1,12 @@
 #include "schedules/partition/steps.h"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "ops/ir/masks.h"
 #include "ops/ir/matchers.h"
+#include "ops/ir/recurrences.h"
 
 namespace halograd::internal {
 namespace {
@@ -15,11 +17,12 @@ class StepFinder {
  public:
   explicit StepFinder(Definition& definition) : definition_(definition), graph_(definition.graph) {}
 
-  std::vector<std::vector<int>> find(const std::vector<int>& slots, bool all_wanted) {
+  std::vector<std::vector<int>> find(std::vector<int> slots, bool all_wanted) {
     for (const int slot : slots) {
       NodeId& value = definition_.variant.slots[slot].value;
       value = with_masked_operands(value);
     }
+    cut_recurrences(slots);
     cut_shared_operands(slots);
     std::vector<int> together;
     bool shares_work = all_wanted;
@@ -51,6 +54,95 @@ class StepFinder {
       const NodeId terms = masked(graph_, mask, graph_.map(P::Mul, {a, b}));
       return graph_.sum(with_masked_operands(terms), graph_[id].over);
     });
+  }
+
+  /// Gives each recurrence a step, first to last. Takes out the slots that those steps write.
+  void cut_recurrences(std::vector<int>& slots) {
+    for (;;) {
+      const std::vector<NodeId> nodes = graph_.reachable(definition_.values_of(slots));
+      const auto first =
+          std::ranges::find_if(nodes, [&](NodeId id) { return graph_[id].is<ir::Recurrence>(); });
+      if (first == nodes.end()) return;
+      cut_recurrence(graph_[*first], slots);
+    }
+  }
+
+  /// Pointwise work before and after it joins the step. Its kernel reads each state back from a
+  /// slot that it writes.
+  void cut_recurrence(Node node, std::vector<int>& slots) {
+    const std::vector<NodeId> states = states_of(graph_, node);
+    for (NodeId& arg : node.args) {
+      arg = graph_.substitute(
+          arg, [&](NodeId id) { return needs_a_stage(graph_[id]) ? cut(id) : kNone; });
+    }
+    const std::vector<NodeId> prepared = states_of(graph_, node);
+    std::vector<int> writes;
+    std::erase_if(slots, [&](int slot) {
+      const Slot& own = definition_.variant.slots[slot];
+      if (own.axes() != node.axes || !finishes(own.value, states)) return false;
+      writes.push_back(slot);
+      return true;
+    });
+    const std::vector<NodeId> written = definition_.values_of(writes);
+    const std::vector<NodeId> read_later = graph_.reachable(definition_.values_of(slots));
+    Replacements within, later;
+    for (size_t state = 0; state < states.size(); ++state) {
+      const NodeId id = states[state];
+      within[id] = prepared[state];
+      if (std::ranges::count(written, id) != 0 && !std::ranges::binary_search(read_later, id))
+        continue;
+      writes.push_back(definition_.temporary(id, "temporary"));
+      later[id] = definition_.load(writes.back());
+      order_for_lanes(definition_.variant.slots[writes.back()], node);
+    }
+    replace_in(writes, within);
+    replace_in(slots, later);
+    steps_.push_back(writes);
+  }
+
+  /// Lanes go across lines, and best along the innermost axis of the op's largest tensor.
+  void order_for_lanes(Slot& stored, const Node& recurrence) const {
+    if (stored.layout_like != kNone) return;
+    const AxisSet lines = recurrence.axes & ~recurrence.over;
+    int inner = kNone;
+    int most = 0;
+    for (const Slot& slot : definition_.variant.slots) {
+      const int shared = std::popcount(slot.axes() & recurrence.axes);
+      if (slot.parameter == kNone || shared <= most) continue;
+      for (const Term& term : slot.shape) {
+        if (!contains(lines, term.axes.back())) continue;
+        inner = term.axes.back();
+        most = shared;
+      }
+    }
+    std::ranges::stable_partition(stored.shape, [&](const Term& term) { return term.axes[0] != inner; });
+  }
+
+  void replace_in(const std::vector<int>& slots, const Replacements& known) {
+    for (const int slot : slots) {
+      NodeId& value = definition_.variant.slots[slot].value;
+      value = replace_known(graph_, value, known);
+    }
+  }
+
+  /// Whether `value` follows from some of `states` by pointwise work alone.
+  [[nodiscard]] bool finishes(NodeId value, const std::vector<NodeId>& states) const {
+    bool reads_state = false;
+    std::set<NodeId> seen;
+    for (std::vector<NodeId> pending{value}; !pending.empty();) {
+      const NodeId id = pending.back();
+      pending.pop_back();
+      const Node node = graph_[id];
+      if (!seen.insert(id).second) continue;
+      if (std::ranges::count(states, id) != 0) {
+        reads_state = true;
+      } else if (node.is<ir::Map>()) {
+        pending.insert(pending.end(), node.args.begin(), node.args.end());
+      } else if (graph_.any_of(id, needs_a_stage)) {
+        return false;
+      }
+    }
+    return reads_state;
   }
 
   /// An operand that holds a contraction itself is cut first, so that other values read it too. So
@@ -117,7 +209,7 @@ class StepFinder {
   }
 
   static bool needs_a_stage(const Node& node) {
-    return node.is<ir::Reduce, ir::Adjoint>() || stands_alone(node);
+    return node.is<ir::Reduce, ir::Adjoint, ir::Recurrence>() || stands_alone(node);
   }
 
   /// Such a node is computed by a step that does nothing else.

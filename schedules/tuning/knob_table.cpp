@@ -38,9 +38,10 @@ const std::vector<Knob>& knob_table(std::string_view machine) {
   const std::vector<Pattern> tiled = {Pattern::Contraction, SplitContraction, Winograd, Phases};
   const std::vector<Pattern> chunked = {Pattern::Contraction, SplitContraction};
   const std::vector<Pattern> memory_bound = {Elementwise,  Window,  RowFused, RowReduce,
-                                             ColumnReduce, Scatter, Scan};
-  const std::vector<Pattern> vectorized = {Elementwise,  Window,  RowFused, RowReduce,
-                                           ColumnReduce, Scatter, Scan,     Pattern::OwnSchedule};
+                                             ColumnReduce, Scatter, Scan,     Recurrence};
+  const std::vector<Pattern> vectorized = {Elementwise, Window,       RowFused,
+                                           RowReduce,   ColumnReduce, Scatter,
+                                           Scan,        Recurrence,   Pattern::OwnSchedule};
 #define KNOB(member) #member, &Knobs::member
   // clang-format off
   static const std::vector<Knob> kOfCpu = {
@@ -69,7 +70,7 @@ const std::vector<Knob>& knob_table(std::string_view machine) {
       {KNOB(typical_size), {PlainHalide}, doublings(16, 1024)},
   };
   static const std::vector<Knob> kOfDevices = {
-      {KNOB(block_threads), {Elementwise, Window, RowFused, RowReduce, ColumnReduce, Scatter, Scan, Fallback}, doublings(64, 512)},
+      {KNOB(block_threads), {Elementwise, Window, RowFused, RowReduce, ColumnReduce, Scatter, Scan, Recurrence, Fallback}, doublings(64, 512)},
       {KNOB(thread_vectors), {RowFused, RowReduce, ColumnReduce}, doublings(1, 32)},
       {KNOB(resident_blocks), {RowReduce, ColumnReduce, SplitContraction}, doublings(128, 8192)},
       {KNOB(thread_rows), chunked, {4, 8}},

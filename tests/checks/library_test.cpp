@@ -39,12 +39,20 @@ bool has_real(const Variant& variant, Role role) {
   });
 }
 
+/// The quick suite takes few samples, in the dtypes that have kernels and in one other for each op.
+check::CheckOptions options_for(const LoadedOp& op) {
+  if (std::getenv("HALOGRAD_TEST_FULL") != nullptr) return {};
+  const std::vector<DType> all = Op(op).dtypes();
+  return {.dtypes = {DType::F32, DType::F64, DType::I64, all[op.name.size() % all.size()]},
+          .small = true};
+}
+
 }  // namespace
 
 TEST_CASE("each op passes its generated checks") {
   const LoadedOp& op = *GENERATE(from_range(all_ops()));
   CAPTURE(op.name);
-  const Failures failures(op, {.small = std::getenv("HALOGRAD_TEST_FULL") == nullptr});
+  const Failures failures(op, options_for(op));
   CHECK(failures.total > 0);
   CHECK(failures.text == "");
 }

@@ -72,6 +72,7 @@ TEST_CASE("descriptors have the fields of format 2") {
   CHECK_FIELDS(ir::Trait, "ui", of, parameter);
   CHECK_FIELDS(ir::Map, "uu", primitive, function);
   CHECK_FIELDS(ir::Plain, "iui", algorithm, gives, operand);
+  CHECK_FIELDS(ir::Recurrence, "iiuuii", body, state, reversed, is_linear, scan, call);
   CHECK_FIELDS(ir::RuleOp, "ii", call, shape_slot);
   CHECK_FIELDS(Slot, "*uuu*siiiiiiiduuuuuusi", name, role, type, shape, parameter, origin,
                layout_like, dtype_like, joined_along, value, present, fill, broadcasts,
@@ -97,6 +98,7 @@ TEST_CASE("descriptors have the fields of format 2") {
 TEST_CASE("a struct may gain fields") {
   struct Later : StridedAxis {
     std::string added = "by default";
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it stands for a later release.
     auto fields() { return std::tuple_cat(StridedAxis::fields(), std::tie(added)); }
   };
   CHECK(serialize(StridedAxis{.looped = 2}) == std::string("\2\1\3\0", 4));
@@ -138,14 +140,15 @@ TEST_CASE("enumerators have the numbers of format 2") {
                     scalar_pow, abs, copysign, floor, ceil, round, trunc, fmod, remainder,
                     floor_divide, bitwise_and, bitwise_or, bitwise_xor, uniform);
   using namespace ir;
-  CHECK(count_from_zero({kKind<Constant>,   kKind<Zero>,       kKind<Attribute>,
-                         kKind<Trait>,      kKind<Extent>,     kKind<DimensionExtent>,
-                         kKind<Rank>,       kKind<BlockStart>, kKind<Load>,
-                         kKind<Coordinate>, kKind<Map>,        kKind<Reduce>,
-                         kKind<Gather>,     kKind<Scatter>,    kKind<Adjoint>,
-                         kKind<Scan>,       kKind<Sorted>,     kKind<Tangent>,
-                         kKind<Pullback>,   kKind<Plain>,      kKind<Identity>,
-                         kKind<RuleOp>}));
+  CHECK(count_from_zero({kKind<Constant>,     kKind<Zero>,       kKind<Attribute>,
+                         kKind<Trait>,        kKind<Extent>,     kKind<DimensionExtent>,
+                         kKind<Rank>,         kKind<BlockStart>, kKind<Load>,
+                         kKind<Coordinate>,   kKind<Map>,        kKind<Reduce>,
+                         kKind<Gather>,       kKind<Scatter>,    kKind<Adjoint>,
+                         kKind<Scan>,         kKind<Sorted>,     kKind<Tangent>,
+                         kKind<Pullback>,     kKind<Plain>,      kKind<Identity>,
+                         kKind<RuleOp>,       kKind<Recurrence>, kKind<Body>,
+                         kKind<ir::Argument>, kKind<Previous>}));
 }
 
 TEST_CASE("the constants that kernels are compiled with are those of format 2") {

@@ -35,6 +35,14 @@ BINARY = [
     "select({b} < 0.2, {a}, {a} * log({b}))",
     "lerp({a}, {b}, 0.3)",
 ]
+# Each shrinks a change of the previous state h.
+STEPS = [
+    "0.9 * tanh({b}) * h + {a}",
+    "tanh(0.7 * h + {a} * {b})",
+    "maximum(0.6 * h, {a}) + 0.1 * {b}",
+    "select({b} > 0.4, {a}, 0.8 * sin(h) + {a})",
+    "lerp(h, {a}, 0.1 + 0.8 * sigmoid({b}))",
+]
 REDUCTIONS = [
     "sum({a}, {over})",
     "sum({a}, {over})",
@@ -78,7 +86,8 @@ class Program:
         self._input(self._first_axes())
         steps = [self._unary, self._binary, self._reduce, self._normalize, self._contract]
         steps += [self._window, self._shift, self._gather, self._scatter, self._scan]
-        for step in self._random.choices(steps, [3, 5, 3, 2, 2, 2, 1, 1, 1, 1], k=2 + seed % 5):
+        steps += [self._recur]
+        for step in self._random.choices(steps, [3, 5, 3, 2, 2, 2, 1, 1, 1, 1, 2], k=2 + seed % 5):
             step(self._operand())
         self._outputs()
 
@@ -196,6 +205,9 @@ class Program:
             return
         n = f"{axis}.size()"
         if self._chance(0.3):
+            offset = self._random.choice([-2, -1, 1, 3])
+            self._add(f"shift({a.name}, {axis}, {offset}, 0.4)", a.axes, a)
+        elif self._chance(0.3):
             longer = self._axis(f"2 * {n} + 1")
             index = self._random.choice(["{} - 2", "{} / 2", "3 * {} - 1"])
             self._read(a, axis, index.format(f"{longer}.index()"), (longer,), "0.4")
@@ -232,6 +244,23 @@ class Program:
     def _scan(self, a):
         if (axis := self._dimension(a)) is not None:
             self._add(f"cumulative_sum({a.name}, {axis})", a.axes, a)
+
+    def _recur(self, a):
+        if (axis := self._dimension(a)) is None:
+            return
+        b = self._partner(a)
+        initial = self._input(self._some(without(a.axes, [axis]), 0)) if self._chance(0.4) else None
+        first, second = (step.format(a=a.name, b=b.name) for step in self._random.sample(STEPS, 2))
+        start = initial.name if initial else "0.2"
+        end = self._random.choice(["From::Start", "From::End"])
+        if self._chance(0.7):
+            made = f"scan({axis}, {start}, [&](const Tensor& h) {{ return {first}; }}, {end})"
+        else:
+            both = f"[&](const Tensor& h) {{ return {first}; }}(s[1]), "
+            both += f"[&](const Tensor& h) {{ return {second}; }}(0.5 * s[0] - 0.3 * s[1])"
+            body = f"[&](const std::vector<Tensor>& s) {{ return std::vector{{{both}}}; }}"
+            made = f"scan({axis}, {{0.1, {start}}}, {body}, {end})[{self._random.randrange(2)}]"
+        self._add(made, union(a.axes, b.axes), a, b, initial)
 
     def _outputs(self):
         extra = [self._random.choice(self._values)] if self._chance(0.2) else []

@@ -1,6 +1,7 @@
 // The language that ops are written in. docs/dsl.md is its reference.
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <limits>
 #include <optional>
@@ -444,6 +445,19 @@ Tensor at_max(const Tensor& key, const Tensor& payload, const Axes& over, Where 
 
 /// Running sums along one dimension.
 Tensor cumulative_sum(const Tensor& x, const Axis& along, Where where = {});
+
+/// The end of its axis at which a scan begins.
+enum class From : unsigned char { Start, End };
+/// The state after each step along one dimension. `body` gives it from the previous one, point by
+/// point. `initial` is a number, or a tensor without that axis.
+Tensor scan(const Axis& along, const Tensor& initial,
+            const std::function<Tensor(const Tensor&)>& body, From from = From::Start,
+            Where where = {});
+/// Likewise, with several states.
+std::vector<Tensor> scan(const Axis& along, const std::vector<Tensor>& initial,
+                         const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& body,
+                         From from = From::Start, Where where = {});
+
 /// Along `result`, the first positions of `along` by `keys`, with NaN largest. Stable if it is all.
 Tensor sorted_positions(const Tensor& keys, const Axis& along, const Axis& result,
                         const Scalar& descending, Where where = {});
@@ -483,6 +497,8 @@ Tensor pullback(const Tensor& y, const Tensor& cotangent, const Tensor& x);
 bool register_op(const char* name, void (*body)(Op&), const char* file, int line) noexcept;
 
 }  // namespace halograd::dsl
+
+#include "halograd/words.h"
 
 /// Defines an op. The body that follows describes it through `op`.
 #define HG_OP(name)                                                              \

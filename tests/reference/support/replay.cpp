@@ -200,9 +200,10 @@ std::string check(const RecordedCase& recorded, const Tensors& got, DType real,
   for (size_t index = 0; index < got.size(); ++index) {
     const Words& line = recorded.tensors[index];
     std::string wrong = spec_difference(got[index], line, real);
-    if (wrong.empty() && got[index].defined() && wide == nullptr) {
+    const bool has_values = wrong.empty() && got[index].defined();
+    if (has_values && wide == nullptr) {
       wrong = recorded_difference(got[index], line);
-    } else if (wrong.empty() && got[index].defined()) {
+    } else if (has_values) {
       const DType dtype = got[index].dtype();
       const std::vector<double> want = elements((*wide)[index].detach().to(dtype));
       wrong = difference(elements(got[index]), want, allowed_error(dtype, want));

@@ -26,3 +26,10 @@ HG_OP(open_axis) {  // open_axis: no input determines the extent of {M}
   const Axis n = op.axis("N"), m = op.axis("M");
   op.output("out", {n, m}, op.input("x", {n}));
 }
+
+HG_OP(mixed_state) {
+  const Axis t = op.axis("T"), h = op.axis("H");
+  const Tensor x = op.input("self", {t, h});
+  const auto step = [&](const Tensor& previous) { return sum(previous, {h}) + x; };
+  op.output("out", scan(t, 0, step));  // mixed_state: must take its state point by point
+}
