@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-import os
 import threading
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from halograd import _native
 from halograd._op import Op
 
 _lock = threading.RLock()
 _front_ends: list[Callable[[Sequence[_native.Op]], None]] = []
-_announced: set[str] = set()
+_announced: dict[str, str] = {}  # The qualified names of users' ops, by their plain ones.
 
 
 @functools.cache
@@ -34,17 +34,20 @@ def subscribe(register: Callable[[Sequence[_native.Op]], None]) -> None:
     with _lock:
         known = _native.all_ops()
         register(known)
-        _announced.update(op.qualified_name for op in known)
+        _announced.update({op.name: op.qualified_name for op in known if not op.in_library})
         _front_ends.append(register)
 
 
-def load_pack(path: str | os.PathLike[str]) -> list[Op]:
-    """Registers the ops of a built pack with every front end, and gives them."""
+def load_pack(path: Path, source: str = "") -> list[Op]:
+    """Registers the ops of a built pack with every front end, and gives them.
+
+    They replace ops that were built from the same `source`. The file is then named for its bytes.
+    """
     with _lock:
-        loaded = _native.load_pack(os.fspath(path))
+        loaded = _native.load_pack(str(path), source, path.stem if source else "")
         find.cache_clear()  # The pack may hide ops of the library.
-        new = [op for op in loaded if op.qualified_name not in _announced]
-        _announced.update(op.qualified_name for op in new)
+        new = [op for op in loaded if _announced.get(op.name) != op.qualified_name]
+        _announced.update({op.name: op.qualified_name for op in new})
         for register in _front_ends:
             register(new)
         return [find(op.name) for op in loaded]

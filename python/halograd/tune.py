@@ -36,7 +36,7 @@ def _main() -> int:
             device = "cuda" if given.device.startswith("cuda") else None
             print(f"Building {given.source}", file=sys.stderr)
             pack = str(build_pack(source, Path(folder), given.table.resolve(), device))
-            _native.load_pack(pack)
+            _native.load_pack(pack, "", "")
             options = _native.TuneOptions()
             options.calls, options.packs, options.table = words, [pack], str(given.table)
             options.seconds = min(max(given.seconds, 0), sys.maxsize)

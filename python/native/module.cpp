@@ -134,7 +134,13 @@ void bind_registry(nb::module_& module) {
     return ops;
   });
   module.def("find_op", [](const std::string& name) { return Op::find(name); });
-  module.def("load_pack", [](const std::string& path) { return tuple_of(load_pack(path)); });
+  module.def("load_pack",
+             [](const std::string& path, const std::string& source, const std::string& tag) {
+               nb::list ops;
+               for (const internal::LoadedOp* op : internal::add_pack_file(path, {source, tag}))
+                 ops.append(Op(*op));
+               return ops;
+             });
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "halograd/op.h"
 #include "runtime/base/errors.h"
 #include "runtime/device/device_scope.h"
 #include "runtime/packs/registry.h"
@@ -38,15 +37,15 @@ std::string pack_file_name(std::string_view stem, Device::Kind device) {
   return std::string(stem) + "." + kind_name(device) + ".hgpack";
 }
 
-bool load_if_there(const std::string& path) {
+bool load_if_there(const std::string& path, const Edition& edition) {
   if (access(path.c_str(), F_OK) != 0) return false;
-  load_pack(path);
+  add_pack_file(path, edition);
   return true;
 }
 
-bool load_from_folders(std::string_view stem, Device::Kind device) {
+bool load_from_folders(std::string_view stem, Device::Kind device, const Edition& edition = {}) {
   return std::ranges::any_of(pack_folders(), [&](const std::string& folder) {
-    return load_if_there(folder + "/" + pack_file_name(stem, device));
+    return load_if_there(folder + "/" + pack_file_name(stem, device), edition);
   });
 }
 
@@ -59,8 +58,9 @@ bool load_pack_of(const LoadedOp& op, Device::Kind device) {
   constexpr std::string_view kSuffix = ".hgpack";
   const std::string_view path = op.path;
   return (path.ends_with(kSuffix) &&
-          load_if_there(pack_file_name(path.substr(0, path.size() - kSuffix.size()), device))) ||
-         load_from_folders(op.pack, device);
+          load_if_there(pack_file_name(path.substr(0, path.size() - kSuffix.size()), device),
+                        op.edition)) ||
+         load_from_folders(op.pack, device, op.edition);
 }
 
 [[noreturn]] void refuse_missing_pack(std::string_view op, std::string_view argument,

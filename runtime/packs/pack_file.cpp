@@ -36,18 +36,20 @@ void check_seal(const std::string& path) {
 
 }  // namespace
 
-std::vector<Op> load_pack(const std::string& path) {
+std::vector<const internal::LoadedOp*> internal::add_pack_file(const std::string& path,
+                                                               const Edition& edition) {
   check_seal(path);
   // Never closed, since its ops stay registered.
   const std::string absolute = std::filesystem::absolute(path);
   void* library = dlopen(absolute.c_str(), RTLD_NOW | RTLD_LOCAL);
   const void* index = library == nullptr ? nullptr : dlsym(library, "hg_pack");
   if (index == nullptr) internal::fail("pack", path, std::string("cannot be loaded: ") + dlerror());
+  return add_pack(*static_cast<const hg_pack_index*>(index), absolute, edition);
+}
+
+std::vector<Op> load_pack(const std::string& path) {
   std::vector<Op> ops;
-  for (const internal::LoadedOp* op :
-       internal::add_pack(*static_cast<const hg_pack_index*>(index), absolute)) {
-    ops.emplace_back(*op);
-  }
+  for (const internal::LoadedOp* op : internal::add_pack_file(path)) ops.emplace_back(*op);
   return ops;
 }
 

@@ -24,7 +24,11 @@ std::atomic<uint64_t> packs_added{0};
 static_assert(static_cast<int>(Device::Kind::Cuda) == HG_PACK_CUDA &&
               static_cast<int>(Device::Kind::OpenCl) == HG_PACK_OPENCL);
 
-OpsByName read_pack(const hg_pack_index& pack) {
+std::string tagged(std::string_view name, const Edition& edition) {
+  return std::string(name) + (edition.tag.empty() ? "" : "@" + edition.tag);
+}
+
+OpsByName read_pack(const hg_pack_index& pack, const Edition& edition) {
   check_pack_format(pack.name, pack.format);
   if (pack.device >= HG_PACK_DEVICES)
     fail("pack", pack.name, "is for a device that this runtime lacks", ErrorKind::Unsupported);
@@ -39,7 +43,7 @@ OpsByName read_pack(const hg_pack_index& pack) {
     Reader(bytes).read(descriptors);
     for (OpDescriptor& descriptor : descriptors) {
       const std::string name = descriptor.name;
-      if (!ops.try_emplace(name, std::move(descriptor), file, pack).second) {
+      if (!ops.try_emplace(tagged(name, edition), std::move(descriptor), file, pack).second) {
         fail("pack", pack.name, "defines the op " + name + " twice");
       }
     }
@@ -64,30 +68,47 @@ class Registry {
   template <class Use>
   auto with_ops(Use use) {
     const std::lock_guard lock(mutex_);
-    for (; !pending_.empty(); pending_.erase(pending_.begin())) add(*pending_.front());
+    for (; !pending_.empty(); pending_.erase(pending_.begin())) add(*pending_.front(), "", {});
     return use(*this);
   }
 
-  /// Only inside with_ops(). Adding a pack again changes nothing.
-  const std::vector<const LoadedOp*>& add(const hg_pack_index& pack, const std::string& path = "") {
-    if (const auto known = packs_.find(&pack); known != packs_.end()) return known->second;
-    OpsByName added = read_pack(pack);
-    OpsOfDevice& all = devices.at(pack.device);
-    OpsByName& peers = pack.is_library != 0 ? all.library : all.users;
-    std::vector<const LoadedOp*> own;
-    for (auto& [name, op] : added) {
-      if (peers.contains(name)) {
-        fail("pack", pack.name,
-             "defines the op " + name + ", which " + peers.at(name).pack + " has already");
+  /// Only inside with_ops(). Adding a pack again only gives an edition its names back.
+  const std::vector<const LoadedOp*>& add(const hg_pack_index& pack, const std::string& path,
+                                          const Edition& edition) {
+    const bool takes_names = pack.device == HG_PACK_CPU && pack.is_library == 0;
+    if (!packs_.contains(&pack)) {
+      OpsByName added = read_pack(pack, edition);
+      OpsOfDevice& all = devices.at(pack.device);
+      OpsByName& peers = pack.is_library != 0 ? all.library : all.users;
+      std::vector<const LoadedOp*> own;
+      for (auto& [key, op] : added) {
+        const LoadedOp* holder = peers.contains(key) ? &peers.at(key) : nullptr;
+        if (takes_names && named.contains(op.name) &&
+            (edition.source.empty() || named.at(op.name)->edition.source != edition.source))
+          holder = named.at(op.name);
+        if (holder != nullptr)
+          fail("pack", pack.name,
+               "defines the op " + op.name + ", which " + holder->pack + " has already");
+        op.path = path;
+        op.edition = edition;
+        own.push_back(&op);
       }
-      op.path = path;
-      if (pack.device == HG_PACK_CPU && !op.is_rule_op) own.push_back(&op);
+      packs_[&pack] = std::move(own);
+      peers.merge(added);
+      if (pack.is_library != 0) all.library_pack = &pack;
     }
-    const std::vector<const LoadedOp*>& kept = packs_[&pack] = std::move(own);
-    peers.merge(added);
-    if (pack.is_library != 0) all.library_pack = &pack;
+    for (const LoadedOp* op : packs_.at(&pack)) {
+      if (takes_names) named[op->name] = op;
+    }
     ++packs_added;
-    return kept;
+    return packs_.at(&pack);
+  }
+
+  /// Null if there is none. A tag of another process stands for the edition that is current here.
+  [[nodiscard]] const LoadedOp* users_op(std::string_view name) const {
+    if (const auto found = users.find(name); found != users.end()) return &found->second;
+    const auto found = named.find(name.substr(0, name.find('@')));
+    return found == named.end() ? nullptr : found->second;
   }
 
   struct OpsOfDevice {
@@ -99,6 +120,8 @@ class Registry {
   std::array<OpsOfDevice, HG_PACK_DEVICES> devices;
   const OpsByName& library = devices[HG_PACK_CPU].library;
   const OpsByName& users = devices[HG_PACK_CPU].users;
+  /// The users' ops that have their plain names.
+  std::map<std::string, const LoadedOp*, std::less<>> named;
 
  private:
   Registry() {
@@ -111,19 +134,26 @@ class Registry {
   std::map<const hg_pack_index*, std::vector<const LoadedOp*>> packs_;
 };
 
+std::vector<const LoadedOp*> listed(const Registry& registry, bool with_hidden) {
+  std::vector<const LoadedOp*> all;
+  for (const auto& [name, op] : registry.library) {
+    if (with_hidden || !registry.named.contains(name)) all.push_back(&op);
+  }
+  for (const auto& [name, op] : registry.named) all.push_back(op);
+  std::erase_if(all, [](const LoadedOp* op) { return op->is_rule_op; });
+  std::ranges::stable_sort(all, {}, &LoadedOp::name);
+  return all;
+}
+
 const LoadedOp& find(std::string_view name, bool library_first) {
   return *Registry::instance().with_ops([&](const Registry& registry) {
-    std::array tiers{&registry.users, &registry.library};
-    if (library_first) std::swap(tiers[0], tiers[1]);
-    for (const OpsByName* ops : tiers) {
-      if (const auto found = ops->find(name); found != ops->end()) return &found->second;
-    }
+    const LoadedOp* users = registry.users_op(name);
+    const auto library = registry.library.find(name);
+    if (library != registry.library.end() && (library_first || users == nullptr))
+      return &library->second;
+    if (users != nullptr) return users;
     std::vector<std::string> names;
-    for (const OpsByName* ops : tiers) {
-      for (const auto& [known, op] : *ops) {
-        if (!op.is_rule_op) names.push_back(known);
-      }
-    }
+    for (const LoadedOp* op : listed(registry, false)) names.push_back(op->name);
     throw Error(ErrorKind::InvalidArgument,
                 "there is no op named '" + std::string(name) + "'" + suggestions(name, names));
   });
@@ -190,16 +220,20 @@ void check_pack_format(std::string_view pack, uint64_t format) {
        ErrorKind::Unsupported);
 }
 
-std::vector<const LoadedOp*> add_pack(const hg_pack_index& pack, const std::string& path) {
-  return Registry::instance().with_ops(
-      [&](Registry& registry) { return registry.add(pack, path); });
+std::vector<const LoadedOp*> add_pack(const hg_pack_index& pack, const std::string& path,
+                                      const Edition& edition) {
+  std::vector<const LoadedOp*> ops = Registry::instance().with_ops(
+      [&](Registry& registry) { return registry.add(pack, path, edition); });
+  std::erase_if(
+      ops, [](const LoadedOp* op) { return op->is_rule_op || op->device != Device::Kind::Cpu; });
+  return ops;
 }
 
 const LoadedOp* find_twin(const LoadedOp& op, Device::Kind device) {
   return Registry::instance().with_ops([&](const Registry& registry) {
     const Registry::OpsOfDevice& all = registry.devices.at(static_cast<size_t>(device));
     const OpsByName& peers = op.in_library ? all.library : all.users;
-    const auto found = peers.find(op.name);
+    const auto found = peers.find(tagged(op.name, op.edition));
     return found == peers.end() ? nullptr : &found->second;
   });
 }
@@ -218,31 +252,26 @@ const LoadedOp& find_op(std::string_view name) {
 const LoadedOp& find_library_op(std::string_view name) { return find(name, true); }
 
 const LoadedOp& find_callee(const LoadedOp& caller, std::string_view name) {
-  return caller.in_library ? find_library_op(name) : find_op(name);
+  if (caller.in_library) return find_library_op(name);
+  const LoadedOp* own = Registry::instance().with_ops(
+      [&](const Registry& registry) { return registry.users_op(tagged(name, caller.edition)); });
+  return own != nullptr ? *own : find_op(name);
 }
 
 std::string qualified_name(const LoadedOp& op) {
-  return op.in_library ? std::string(kLibraryPrefix) + op.name : op.name;
+  return op.in_library ? std::string(kLibraryPrefix) + op.name : tagged(op.name, op.edition);
 }
 
 std::string unambiguous_name(const LoadedOp& op) {
   const bool hidden = op.in_library && !find_op(op.name).in_library;
-  return hidden ? qualified_name(op) : op.name;
+  return op.in_library && !hidden ? op.name : qualified_name(op);
 }
 
 uint64_t registry_version() { return packs_added; }
 
 std::vector<const LoadedOp*> all_ops(bool with_hidden) {
-  return Registry::instance().with_ops([&](const Registry& registry) {
-    std::vector<const LoadedOp*> all;
-    for (const auto& [name, op] : registry.library) {
-      if (with_hidden || !registry.users.contains(name)) all.push_back(&op);
-    }
-    for (const auto& [name, op] : registry.users) all.push_back(&op);
-    std::erase_if(all, [](const LoadedOp* op) { return op->is_rule_op; });
-    std::ranges::stable_sort(all, {}, &LoadedOp::name);
-    return all;
-  });
+  return Registry::instance().with_ops(
+      [&](const Registry& registry) { return listed(registry, with_hidden); });
 }
 
 }  // namespace halograd::internal

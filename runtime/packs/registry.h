@@ -36,12 +36,20 @@ struct KnownTwins {
   mutable std::array<std::atomic<const LoadedOp*>, HG_PACK_DEVICES> by_device{};
 };
 
+/// One build of a source that may be edited and loaded again. Earlier ones stay, for the graphs
+/// that call them.
+struct Edition {
+  std::string source;  ///< Its ops take the names that this source has had. Empty for other packs.
+  std::string tag;     ///< "name@tag" finds an op for good.
+};
+
 struct LoadedOp : OpDescriptor {
   LoadedOp(OpDescriptor descriptor, const hg_op_file* kernels, const hg_pack_index& index);
 
   const hg_op_file* file;
   std::string pack;
   std::string path;  ///< Of the pack, unless it is linked in.
+  Edition edition;
   bool in_library;
   Device::Kind device;
   KnownTwins twins;
@@ -56,7 +64,10 @@ struct LoadedOp : OpDescriptor {
 void check_pack_format(std::string_view pack, uint64_t format);
 /// Registers all of the pack's ops or none, and gives them. A device's are reached only as twins,
 /// so of those it gives none.
-std::vector<const LoadedOp*> add_pack(const hg_pack_index& pack, const std::string& path = "");
+std::vector<const LoadedOp*> add_pack(const hg_pack_index& pack, const std::string& path,
+                                      const Edition& edition);
+/// Likewise, from a file.
+std::vector<const LoadedOp*> add_pack_file(const std::string& path, const Edition& edition = {});
 
 /// The op with the same interface and the device's kernels. It loads their pack if need be.
 /// `argument` is for the error if there is none.

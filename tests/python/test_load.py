@@ -143,6 +143,55 @@ def test_an_edited_header_is_built_anew(user):
     assert user.run(PRINT_RESULT) == "[ 5. 20.]"
 
 
+def test_loading_an_edited_file_replaces_its_ops_but_not_in_earlier_graphs(user):
+    code = """
+        import pathlib, torch, halograd.torch
+        x = torch.tensor([1.0], requires_grad=True)
+        header = pathlib.Path(path).with_name("factor.h")
+        first = halograd.load(path).scaled_square
+        held = torch.ops.halograd.scaled_square
+        results = [held(x)]
+        for factor in (5, 3):
+            header.write_text(f"constexpr int kFactor = {factor};\\n")
+            halograd.load(path)
+            results += [held(x), halograd.ops.scaled_square(x), first(x)]
+        slopes = [torch.autograd.grad(y, x, create_graph=True)[0] for y in results]
+        print([int(torch.autograd.grad(slope, x)[0]) for slope in slopes])
+    """
+    assert user.run(code) == "[6, 10, 10, 6, 6, 6, 6]"
+
+
+def test_text_is_loaded_and_replaced_with_its_rules_and_its_arguments(user):
+    code = """
+        import torch, halograd.torch
+        text = '''HG_OP(ruled) {
+          const Tensor x = op.input("x", {});
+          const Tensor y = with_tangent(round(x), SLOPE * d(x));
+          op.output("out", y * y);
+        }'''
+        x = torch.tensor(1.0, requires_grad=True)
+        halograd.load(text.replace("SLOPE", "2"))
+        held = torch.ops.halograd.ruled
+        results = [held(x)]
+        halograd.load(text.replace("SLOPE", 'op.real("slope")'))
+        results += [torch.ops.halograd.ruled(x, 3), held(x, 4)]
+        slopes = [torch.autograd.grad(y, x, create_graph=True)[0] for y in results]
+        print([int(torch.autograd.grad(slope, x)[0]) for slope in slopes])
+        halograd.load(text)
+    """
+    output = user.run(code)
+    assert output.startswith("[8, 18, 32]\n"), output
+    assert "text:3:" in output
+
+
+def test_another_source_cannot_take_a_name(user):
+    code = """
+        halograd.load(path)
+        halograd.load('HG_OP(scaled_square) { op.output("out", op.input("x", {})); }')
+    """
+    assert "defines the op scaled_square, which 2nd_op_ops has already" in user.run(code)
+
+
 def test_a_damaged_pack_in_the_cache_is_built_anew(user):
     (pack,) = user.packs()
     pack.write_bytes(pack.read_bytes()[:1000])

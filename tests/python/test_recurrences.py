@@ -119,6 +119,7 @@ def test_steps_that_are_masked_out_add_nothing(padding):
     assert_same(ours, lambda x: loop(lambda h, x: (x * h).sin(), 1, [x], 0), randn((4,)))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("sizes", [(2, 5, 3, 4), (2, 70, 150, 16)])
 def test_mambas_selective_scan(sizes):
     """The larger one runs in blocks."""

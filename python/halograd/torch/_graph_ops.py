@@ -149,7 +149,7 @@ def describe(func: Any, args: Sequence[Any]) -> str:
     """As in "halograd.relu" or "halograd.relu (vjp)"."""
     if func is TRUE_POSITIONS:
         return str(func.overloadpacket)
-    name = f"halograd.{_parse(args[0])[0]['op'].rpartition('::')[2]}"
+    name = f"halograd.{find_op(_parse(args[0])[0]['op']).name}"
     return name if func is CALL else f"{name} ({func._opname[1:]})"
 
 

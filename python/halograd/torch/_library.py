@@ -7,13 +7,15 @@ derivatives, and in copies for whatever it writes.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
+from halograd import _native
 from halograd._native import Op
-from halograd.torch import _autograd, _factories, _schemas, _vmap, _writes
+from halograd.torch import _autograd, _factories, _graph_ops, _schemas, _vmap, _writes
 from halograd.torch._calls import Call, find_op
 from halograd.torch._errors import as_in_aten
 from halograd.torch._factories import Factory
@@ -80,14 +82,56 @@ _CALLERS: dict[type, Callable[..., Any]] = {
 }
 
 
+def _is_replaced(server: Server) -> bool:
+    """Whether its op's source has been edited and loaded again."""
+    single = server.single if isinstance(server, Foreach) else server
+    if isinstance(single, Factory) or single.op.in_library:
+        return False
+    return _native.find_op(single.op.name).qualified_name != single.op.qualified_name
+
+
+def _registration(server: Server) -> tuple[Any, ...]:
+    return type(server), str(server.schema), isinstance(server, Overload) and server.is_random
+
+
+@functools.cache
+def _keep_entry(key: str) -> None:
+    """PyTorch frees an op's entry with its last registration, though callers may hold a handle."""
+    _graph_ops.LIBRARY.impl(key, torch.library.fallthrough_kernel, "PrivateUse3")
+
+
+def _free(name: str) -> dict[str, Server]:
+    """Takes all overloads of the name out of torch.ops.halograd, and gives them."""
+    keys = [key for key in OVERLOADS if key.partition(".")[0] == name]
+    for key in keys:
+        _keep_entry(key)
+    _FRAGMENTS.pop(name)._destroy()
+    return {key: OVERLOADS.pop(key) for key in keys}
+
+
+def _undefine(key: str) -> None:
+    servers = _free(key.partition(".")[0])
+    if ATEN.get(key) is servers.pop(key):
+        del ATEN[key]
+    for server in servers.values():
+        _define(server)
+
+
 def _define(server: Server) -> None:
     key = _schemas.key_of(server.schema)
-    if key in OVERLOADS:
-        return
+    if old := OVERLOADS.get(key):
+        if not _is_replaced(old):
+            return
+        if _registration(old) == _registration(server):
+            OVERLOADS[key] = server
+            if ATEN.get(key) is old:
+                ATEN[key] = server
+            return
+        _undefine(key)
     call = _CALLERS[type(server)]
 
     def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return call(server, not keys.raw_repr() & SPECIAL_KEYS, args, kwargs)
+        return call(OVERLOADS[key], not keys.raw_repr() & SPECIAL_KEYS, args, kwargs)
 
     dispatch_keys = ["CompositeImplicitAutograd", "FuncTorchBatchedDecomposition"]
     tags = [torch.Tag.pt2_compliant_tag]
@@ -110,9 +154,7 @@ def _give_up(name: str) -> None:
     keys = [key for key in OVERLOADS if key.partition(".")[0] == name]
     servers: list[Any] = [getattr(OVERLOADS[key], "single", OVERLOADS[key]) for key in keys]
     if keys and all(isinstance(s, Factory) or s.op.in_library for s in servers):
-        _FRAGMENTS.pop(name)._destroy()
-        for key in keys:
-            del OVERLOADS[key]
+        _free(name)
 
 
 def _define_loops(overloads: Sequence[Overload]) -> None:
@@ -139,6 +181,8 @@ def register(ops: Sequence[Op]) -> None:
         _give_up(op.name)
         _give_up(f"{op.name}_")
     _register(own)
+    for key in [key for key, server in OVERLOADS.items() if _is_replaced(server)]:
+        _undefine(key)
     for notify in on_change:
         notify()
 
