@@ -1,4 +1,7 @@
 // The reference for a recurrence: its body, cell by cell.
+#include <algorithm>
+#include <cmath>
+
 #include "cli/check/graph_evaluator.h"
 
 namespace halograd::check {
@@ -25,6 +28,7 @@ GraphEvaluator::Field GraphEvaluator::recurrence(const internal::Node& node) {
   const Sizes line = offsets(node.axes, node.axes & ~node.over);
   std::vector<Field> states_by_line(size(node.axes & ~node.over));
 
+  const DType dtype = compute_dtype(call_.dtype);
   Field values(line.size());
   for (size_t turn = 0; turn < values.size(); ++turn) {
     const size_t at = kind.reversed ? values.size() - 1 - turn : turn;
@@ -41,10 +45,19 @@ GraphEvaluator::Field GraphEvaluator::recurrence(const internal::Node& node) {
         for (size_t place = 0; place < part.args.size(); ++place)
           operands[place] = cells[part.args[place]];
         cell = arithmetic_.map(part, variant_.nodes[part.args[0]].type, operands);
+        // A product is dropped only if a factor is surely 0, or its error would go with it.
+        if (kind.is_linear && is_map(part, internal::Primitive::Equal) && cell.value != 0)
+          cell.error = operands[0].error;
       }
     }
     states.clear();
-    for (const NodeId id : next) states.push_back(cells[id]);
+    for (const NodeId id : next) {
+      Cell& state = states.emplace_back(cells[id]);
+      const double magnitude = std::abs(state.value);
+      if (is_floating(dtype) && std::isnormal(magnitude) &&
+          std::max(magnitude, 4 / magnitude) > largest_finite(dtype))
+        state.taints |= kOutOfRange;
+    }
     values[at] = states[kind.state];
   }
   return values;
