@@ -55,7 +55,9 @@ class Exporter {
   Json argument(const halograd::Argument& value) {
     if (!value.given) return nullptr;
     if (!value.tensors.empty()) return tensors(value.tensors);
-    return json_list(value.numbers, [](const halograd::Sym& number) { return number.real(); });
+    return json_list(value.numbers, [](const halograd::Sym& number) {
+      return number.is_real() ? Json(number.real()) : Json(number.integer());
+    });
   }
 
   std::filesystem::path directory_;
