@@ -47,7 +47,8 @@ class ArmGuard {
           args[place] = masked(graph_, guard->second, args[place]);
       }
       if (graph_[id].is<ir::RuleOp>() && used(id) != kEverywhere) args = {used(id)};
-      if (is_linear_ && graph_[id].is<ir::Recurrence>() && !is_authors_scan(graph_[id])) mask_factors(id, args);
+      if (is_linear_ && graph_[id].is<ir::Recurrence>() && !is_authors_scan(graph_[id]))
+        mask_factors(id, args);
       rebuilt[id] = graph_.with_args(id, args);
     }
     std::vector<NodeId> results;
@@ -72,7 +73,7 @@ class ArmGuard {
            node.primitive() != P::Select;
   }
 
-  /// The transposed scan would read those of steps that are not used, and higher orders their slopes.
+  /// Higher orders would else take the slopes of the factors at steps that are not used.
   void mask_factors(NodeId scan, std::vector<NodeId>& args) {
     const size_t states = graph_[graph_[scan].as<ir::Recurrence>().body].args.size();
     for (size_t place = 2 * states; place < args.size(); ++place) {

@@ -6,7 +6,7 @@
 
 namespace halograd::internal {
 
-void define_step(Lowering& lowering, Func output, Point point, const Expr& step) {
+void define_step(Lowering& lowering, const Func& output, Point point, const Expr& step) {
   const KernelGraph& kernel = lowering.kernel();
   const std::vector<int> group = kernel.output_groups()[0];
   const std::vector<NodeId> states = kernel.nodes_of<ir::Recurrence>();

@@ -78,7 +78,7 @@ void write_outputs(Lowering& lowering);
 
 /// Gives `output` an update that takes the step number `step` of the kernel's recurrence, on the
 /// line through `point`.
-void define_step(Lowering& lowering, Func output, Point point, const Expr& step);
+void define_step(Lowering& lowering, const Func& output, Point point, const Expr& step);
 
 /// Schedules a Func that Halide has derived, or that an op's author has written. Null on the CPU.
 using DeviceSchedule = void (*)(const Lowering& lowering, Func func);

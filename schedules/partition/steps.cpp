@@ -115,7 +115,8 @@ class StepFinder {
         most = shared;
       }
     }
-    std::ranges::stable_partition(stored.shape, [&](const Term& term) { return term.axes[0] != inner; });
+    std::ranges::stable_partition(stored.shape,
+                                  [&](const Term& term) { return term.axes[0] != inner; });
   }
 
   void replace_in(const std::vector<int>& slots, const Replacements& known) {
