@@ -67,7 +67,7 @@ def _build_for_any_processor(python: Path) -> None:
     shared = (
         *("CMAKE_MAKE_PROGRAM", "CMAKE_DISABLE_FIND_PACKAGE_Halide_Python", "Halide_DIR"),
         *("HALOGRAD_DOWNLOAD_DIR", "HALOGRAD_WARNINGS_AS_ERRORS"),
-        *(f"{name}_DIR" for name in toolchain.TEST_LIBRARIES),
+        *(f"{name}_DIR" for name in toolchain.COMMAND_LIBRARIES | toolchain.TEST_LIBRARIES),
     )
     settings = {name: found[name] for name in shared} | {
         "HALOGRAD_TARGET": _ANY_X86,
