@@ -59,6 +59,15 @@ Definition rule_op(Definition definition, NodeId value);
 /// The op that is a LinearScan along the first of two dimensions. It takes terms, and then factors.
 Definition linear_op(const Definition& caller, size_t states);
 
+/// Gives a zero tangent to each maximum or minimum on which the outputs do not depend.
+void freeze_needless_maxima(Definition& definition);
+/// Fills Definition::kept, and gives the loads that stand for those values in `gradients`.
+Replacements keep_values(Definition& definition, const std::vector<NodeId>& gradients,
+                         const Replacements& outputs);
+
+/// The transpose of a read through windows with a fill, at the cotangent `g`.
+NodeId transpose_windows(Definition& definition, const std::map<int, NodeId>& indices, NodeId g);
+
 /// Says whether Halide can compute a tangent of plain Halide.
 using PlainProbe = bool (*)(const Definition& definition, const Node& tangent);
 

@@ -28,7 +28,7 @@ Replacements reusable_outputs(Definition& definition) {
         });
     // An extreme is found again by comparison, which its copy in 16 bits would fail.
     const bool compared =
-        node.is<ir::Reduce>() &&
+        node.is<ir::Reduce, ir::Scatter>() &&
         (node.primitive() == Primitive::Max || node.primitive() == Primitive::Min) &&
         node.type == ValueType::Real && !definition.graph[node.args[0]].is<ir::Load>();
     if (computed && !hides_derivative && !compared && slot.present == kNone &&
@@ -90,6 +90,7 @@ class Differentiator {
       return;
     }
     op.vjp = op.jvp = Source::Derived;
+    freeze_needless_maxima(definition_);
     saved_ = reusable_outputs(definition_);
     add_jvp();
     add_vjp();
@@ -181,6 +182,14 @@ class Differentiator {
           graph_.any_of(set_gradient(derived[i], gradients[i], true),
                         [](const Node& node) { return node.is<ir::Adjoint, ir::Plain>(); });
       if (by_halide) source = std::max(source, Source::Halide);
+    }
+    if (source == Source::Composite) return;
+    Replacements known = keep_values(definition_, gradients, saved_);
+    if (known.empty()) return;
+    known.insert(saved_.begin(), saved_.end());
+    for (size_t i = 0; i < derived.size(); ++i) {
+      definition_.with_kept[variant_.derived(Role::Gradient, derived[i])] =
+          tidy(graph_, without_identities(graph_, replace_known(graph_, gradients[i], known)));
     }
   }
 

@@ -53,8 +53,10 @@ class Linearizer {
         if (node.as<ir::Plain>().gives != ir::Plain::Gives::Result)
           throw DefinitionError("plain() has no second derivative, so pullback() cannot take it");
         return plain_rule(node);
-      case kKind<ir::Scan>:
       case kKind<ir::Scatter>:
+        if (node.primitive() == P::Max) return scatter_max_rule(id, node);
+        [[fallthrough]];
+      case kKind<ir::Scan>:
       case kKind<ir::Adjoint>: {
         std::vector<NodeId> args = node.args;
         args[0] = tangent(args[0]);
@@ -155,6 +157,21 @@ class Linearizer {
     const Tensor is_empty = to_real(Tensor::from_node(graph_.extent(node.over)) == 0);
     const NodeId winners = op(P::Add, graph_.sum(wins, node.over), is_empty.node());
     return op(P::Div, graph_.sum(op(P::Mul, wins, dx), node.over), winners);
+  }
+
+  /// Equal terms share the tangent, as in a reduction.
+  NodeId scatter_max_rule(NodeId y, const Node& node) {
+    const NodeId x = node.args[0];
+    const NodeId dx = tangent(x);
+    if (graph_.is_zero(dx)) return dx;
+    const auto scattered = [&](NodeId terms) {
+      return graph_.scatter(ir::Scatter{P::Add}, terms, indices_of(node),
+                            summed_axes(graph_, node));
+    };
+    const NodeId wins = op(P::Equal, x, graph_.gather(y, indices_of(node), graph_.constant(0)));
+    const NodeId winners =
+        op(P::Max, scattered(graph_.cast(wins, ValueType::Real)), graph_.constant(1));
+    return op(P::Div, scattered(op(P::Select, wins, dx, graph_.zero())), winners);
   }
 
   /// A contraction gives two, which their schedule recognises, and not one sum of two products.

@@ -49,7 +49,12 @@ class Tidier {
     if (node.is<ir::Reduce>() && node.primitive() == P::Add) {
       return factored_sum(node.args[0], node.over);
     }
-    if (!is_map(node, P::Mul) && !is_map(node, P::Div)) return id;
+    // The two halves of a square's gradient, whose factors can then leave a sum.
+    if (is_map(node, P::Add) && node.args[0] == node.args[1]) {
+      id = graph_.map(P::Mul, {graph_.constant(2), node.args[0]});
+    } else if (!is_map(node, P::Mul) && !is_map(node, P::Div)) {
+      return id;
+    }
     Product product;
     flatten(id, product);
     return multiply(product);

@@ -170,10 +170,10 @@ class Transposer {
     const AxisSet summed = positions & ~passed;
     const AxisSet axes = (node.axes & ~summed) | node.over;
     const bool apart = !from_data && (positions & passed) == 0;
-    if (!apart && summed == 0) {
+    if (positions == 0 || (!apart && summed == 0)) {
       send(source, matching_positions(indices, g), axes);
     } else if (apart && all_windows && !overlapping && fill != kNone) {
-      send(source, covering_windows(indices, g), axes);
+      send(source, transpose_windows(definition_, indices, g), axes);
     } else {
       const auto kind = apart && affine ? ir::Operation(ir::Adjoint{}) : ir::Scatter{P::Add};
       send(source, graph_.scatter(kind, g, indices, summed), axes);
@@ -194,43 +194,6 @@ class Transposer {
     }
     return g;
   }
-
-  /// Each input position gathers from the windows that cover it, so nothing is scattered.
-  NodeId covering_windows(const std::map<int, NodeId>& indices, NodeId g) {
-    // Wherever a window covers a position, its index is that position.
-    g = graph_.substitute(g, [&](NodeId id) {
-      for (const auto& [axis, index] : indices) {
-        if (index == id) return graph_.coordinate(axis);
-      }
-      return graph_[id].is<ir::Map>() ? kNone : id;
-    });
-    std::map<int, NodeId> inverse;
-    AxisSet covers = 0;
-    for (const auto& [axis, index] : indices) {
-      const std::vector<NodeId> window = graph_[index].args;
-      const int position = members(graph_[window[0]].axes)[0];
-      const int tap = members(graph_[window[1]].axes)[0];
-      const NodeId stride = window[2];
-      const NodeId dilation = window[4];
-      const NodeId taps = graph_.extent(axis_bit(tap));
-      const NodeId reach = op(P::Mul, op(P::Sub, taps, integer(1)), dilation);
-      const int cover =
-          definition_.add_axis({.name = definition_.variant.axes[tap].name + "_cover",
-                                .extent = op(P::Add, op(P::Div, reach, stride), integer(1))});
-      covers |= axis_bit(cover);
-
-      const NodeId padded = op(P::Add, graph_.coordinate(axis), window[3]);
-      const NodeId candidate = op(P::Sub, op(P::Div, padded, stride), graph_.coordinate(cover));
-      const NodeId offset = op(P::Sub, padded, op(P::Mul, candidate, stride));
-      const NodeId on_a_tap = op(P::And, op(P::LessEqual, offset, reach),
-                                 op(P::Equal, op(P::Mod, offset, dilation), integer(0)));
-      inverse[position] = op(P::Select, on_a_tap, candidate, integer(-1));
-      if (contains(graph_[g].axes, tap)) inverse[tap] = op(P::Div, offset, dilation);
-    }
-    return graph_.sum(graph_.gather(g, inverse, graph_.zero()), covers);
-  }
-
-  NodeId integer(int value) { return graph_.constant(value, ValueType::Integer); }
 
   template <class... Args>
   NodeId op(Primitive primitive, Args... args) {

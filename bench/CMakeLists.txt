@@ -25,3 +25,5 @@ set_target_properties(halograd_bench halograd_device_bench PROPERTIES RUNTIME_OU
 set_source_files_properties(limits.cpp PROPERTIES COMPILE_OPTIONS "-march=native;-ffp-contract=fast")
 # Nothing in these is timed, so optimizing them only slows the build.
 set_source_files_properties(chains.cpp export_case.cpp workloads.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_subdirectory(user EXCLUDE_FROM_ALL)

@@ -35,7 +35,7 @@ target_compile_options(halograd_check PRIVATE -O1)
 set_source_files_properties(check/arithmetic.cpp check/array.cpp check/graph_evaluator.cpp
   PROPERTIES COMPILE_OPTIONS -O2)
 
-add_library(halograd_commands STATIC bench.cpp checks.cpp command.cpp explain.cpp formula.cpp list.cpp)
+add_library(halograd_commands STATIC bench.cpp checks.cpp command.cpp explain.cpp explain_call.cpp formula.cpp list.cpp)
 target_link_libraries(halograd_commands PUBLIC halograd_check
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 # It only prints, so optimizing it would just slow the build.

@@ -7,6 +7,7 @@
 #include "cli/calls/call_spec.h"
 #include "cli/checks.h"
 #include "cli/explain.h"
+#include "cli/explain_call.h"
 #include "cli/list.h"
 #include "cli/tuner/tune.h"
 #include "runtime/api/text.h"
@@ -206,7 +207,12 @@ class Command {
 
   void explain() const {
     const Words names = explain_.names();
-    if (names.size() != 1) refuse("explain takes one op, as in: halograd explain relu");
+    if (names.empty()) refuse("explain takes one op, as in: halograd explain relu");
+    if (names.size() > 1) {
+      for (const tuner::CallSpec& call : tuner::parse_calls(names))
+        out_ << explanation(call, Device::parse(device_));
+      return;
+    }
     out_ << explanation(tuner::on_device(Op::find(names[0]), Device::parse(device_)).loaded());
   }
 
@@ -231,7 +237,8 @@ class Command {
   Verb search_{app_, "search", "Search for faults with random calls",
                "It calls all ops unless some are named, and exits with 1 if a call fails."};
   Verb explain_{app_, "explain", "Show an op's formulas, saved tensors and loop nests",
-                "It takes one op. A device needs its pack, but no driver."};
+                "With arguments as for bench, it shows what that call runs, saves and streams.\n"
+                "A device needs its pack, but no driver."};
   Verb bench_{app_, "bench", "Time an op at your shapes",
               "It takes calls as shape does, with numbers for extents:\n"
               "  halograd bench mm 'self=f32[64,512]' 'mat2=f32[512,256]:1,512'\n"

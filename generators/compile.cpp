@@ -20,6 +20,15 @@ Compiled compile(const std::vector<OpSource>& definitions, const CompileTarget& 
         for (int& entry : each.kernel->entries)
           entry += entry == kNone ? 0 : static_cast<int>(jobs.size());
       }
+      const auto is_slow = [](const KernelJob& job) {
+        return job.graph.pattern == Pattern::Fallback && !job.graph.repairs;
+      };
+      if (const auto slow = std::ranges::find_if(op.jobs, is_slow);
+          slow != op.jobs.end() && !op.descriptor.is_rule_op) {
+        compiled.warnings += slow->location + ": warning: in the op " + slow->op +
+                             ": no pattern fits its kernel " + slow->name +
+                             ", so that takes a slow schedule\n";
+      }
       std::ranges::move(op.jobs, std::back_inserter(jobs));
       compiled.ops.push_back(std::move(op.descriptor));
     }

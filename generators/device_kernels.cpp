@@ -34,14 +34,15 @@ void write_files(const Halide::Module& module, const DeviceKernel& kernel,
 
 void prepare_for_device(Halide::Pipeline& pipeline, const DeviceKernel& kernel,
                         const Halide::Target& target) {
-  gpu::add_passes(pipeline, kernel.of_any_format, target.has_feature(Halide::Target::CUDA));
+  gpu::add_passes(pipeline, kernel.buffers, target.has_feature(Halide::Target::CUDA));
 }
 
 void compile_for_device(const Halide::Pipeline& pipeline, const std::string& settings,
                         const DeviceKernel& kernel, const std::string& stem,
                         const std::function<Halide::Module()>& lower) {
-  std::string all = settings + kernel.pattern + (kernel.in_place ? '1' : '0');
-  for (const std::string& buffer : kernel.of_any_format) all += ',' + buffer;
+  std::string all = settings + HG_PASSES_HASH + kernel.pattern + (kernel.in_place ? '1' : '0');
+  for (const std::string& buffer : kernel.buffers.of_any_format) all += ',' + buffer;
+  for (const std::string& buffer : kernel.buffers.in_quads) all += ';' + buffer;
   compile_or_reuse(pipeline, all, stem, [&] { write_files(lower(), kernel, stem); });
 }
 

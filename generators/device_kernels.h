@@ -2,16 +2,15 @@
 #pragma once
 
 #include <functional>
-#include <set>
 #include <string>
 
-#include "Halide.h"
+#include "schedules/passes/gpu_passes.h"
 
 namespace halograd::internal {
 
 struct DeviceKernel {
   std::string pattern;
-  std::set<std::string> of_any_format;  ///< The buffers that may hold f16 or bf16.
+  gpu::Buffers buffers;
   bool in_place = false;
 };
 

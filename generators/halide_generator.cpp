@@ -7,6 +7,7 @@
 #include "generators/kernel_store.h"
 #include "generators/kernel_target.h"
 #include "generators/plan_op.h"
+#include "schedules/gpu/grid.h"
 #include "schedules/passes/passes.h"
 #include "schedules/schedule.h"
 
@@ -22,7 +23,7 @@ struct Scheduled {
             bool for_planner)
       : lowering(job.graph, job.arithmetic, target, knobs),
         pipeline(schedule_kernel(lowering)),
-        device_kernel{job.graph.kernel.pattern, lowering.buffers_of_any_format(),
+        device_kernel{job.graph.kernel.pattern, gpu::buffers_of(lowering),
                       job.graph.kernel.in_place} {
     if (lowering.is_for_gpu()) {
       trust_planner(pipeline, target, {}, job.graph.has_authors_code());

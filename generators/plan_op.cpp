@@ -6,6 +6,7 @@
 #include "autodiff/autodiff.h"
 #include "ops/dsl/index_checks.h"
 #include "ops/ir/op_kernels.h"
+#include "ops/ir/products.h"
 #include "schedules/lowering/plain_probe.h"
 
 namespace halograd::internal {
@@ -47,6 +48,12 @@ std::vector<Definition> checked_variants(const OpSource& op) {
       for (Slot& slot : variant.slots) slot.differentiable = false;
     }
     expand_pullbacks(definition);
+    definition.keeps_forward_whole = op.schedule != nullptr;
+    // Before the derivatives, so that they follow the author's order of factors.
+    for (const int slot : definition.written({Role::Output})) {
+      const NodeId value = with_plain_contractions(definition, variant.slots[slot].value);
+      variant.slots[slot].value = value;
+    }
     definition.rule_op_prefix = op.name + "_rule_" + std::to_string(ordinal++) + "_";
   }
   return definitions;

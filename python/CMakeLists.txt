@@ -5,6 +5,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/halograd)
 
 nanobind_add_module(halograd_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN halograd
   native/arguments.cpp
+  native/batches.cpp
   native/derivatives.cpp
   native/layout.cpp
   native/module.cpp

@@ -37,6 +37,8 @@ def run(given: argparse.Namespace) -> bool:
         build("halograd_bench", "halograd_python", with_test_libraries=True, python=peers.python)
         peers = peers.with_modules(BUILD / "python")
     cases = select(groups.listed_cases(PROGRAM), given.filter, given.group)
+    if any(case.startswith("user/") for case in cases):
+        build("everyday_ops_pack", "mamba_pack", with_test_libraries=True)
     variables = peers.variables() | _fair_settings()
     if peers.conda_prefix:
         # Without the preload, this build's torch.compile silently emits scalar code.

@@ -40,6 +40,7 @@ PACKS = (
     Pack("own_schedule", BUILD / "examples" / "own_schedule"),
     Pack("plain_halide", BUILD / "examples" / "plain_halide"),
     Pack("mamba", BUILD / "examples" / "selective_scan"),
+    Pack("local_attention", BUILD / "examples" / "windowed_attention"),
 )
 
 

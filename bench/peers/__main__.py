@@ -48,8 +48,8 @@ def measure(case: groups.Listed, comparison: Comparison, run: Run, name_width: i
     if case.group == "scaling":
         run.growths[case.name] = comparison.growth(case)
         return
-    compare = comparison.of_model if case.group == "models" else comparison.of_program
-    run.results[case.name] = compare(case)
+    special = {"models": comparison.of_model, "user": comparison.of_users_op}
+    run.results[case.name] = special.get(case.group, comparison.of_program)(case)
     print(table.row(run.results[case.name], name_width), flush=True)
 
 

@@ -14,13 +14,13 @@ from typing import Any
 import torch
 import torch._functorch.config
 
-from bench.peers import aten, models, network, openblas, timing
+from bench.peers import aten, models, network, openblas, timing, user
 from bench.peers.case import Case, Job, difference
-from bench.peers.groups import TENFOLD, Listed
+from bench.peers.groups import RECURRENCES, TENFOLD, Listed
 from bench.peers.results import ACCELERATED, COMPILED, EAGER, OPENBLAS, OURS, Growth, Result
 
 # Only a few of the demo's steps fit in a turn, and a model's step takes seconds.
-_ROUNDS = {"demo": 25, "models": 3, "scaling": 3}
+_ROUNDS = {"demo": 25, "models": 3, "user": 3, "scaling": 3}
 _USUAL_ROUNDS = 5
 # A model's heap keeps growing for three steps, and page faults would slow the peer.
 _WARM_UP_STEPS = 4
@@ -57,6 +57,23 @@ class Comparison:
             losses = {name: _as(name, job) for name, job in jobs.items()}
         error = max(difference(losses[ACCELERATED], loss) for loss in losses.values())
         return Result(listed.name, listed.group, self._time(listed, _contenders(jobs)), error, None)
+
+    def of_users_op(self, listed: Listed) -> Result:
+        if ACCELERATED in self.without:
+            raise aten.NoPeerError("it runs only through PyTorch")
+        user.load_packs(self.program.parents[1])
+        op = listed.name.removeprefix("user/")
+        case = user.UserCase(op)
+        error = difference(case.ours(), case.reference())
+        jobs = {ACCELERATED: case.ours, EAGER: case.fastest_peer(compiles=False)}
+        # It would unroll all steps of a recurrence.
+        if COMPILED not in self.without and op not in RECURRENCES:
+            jobs[COMPILED] = case.fastest_peer(compiles=True)
+        contenders = {
+            name: timing.Contender(partial(timing.time_job, job), threads=name)
+            for name, job in jobs.items()
+        }
+        return Result(listed.name, listed.group, self._time(listed, contenders), error, None)
 
     def growth(self, listed: Listed) -> Growth:
         serve = partial(timing.serve, self.program)

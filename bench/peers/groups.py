@@ -9,8 +9,15 @@ from pathlib import Path
 from bench.peers.results import ACCELERATED, OURS
 
 GROUPS = (
-    "memory", "compute", "odd-memory", "odd-compute", "small", "demo", "models", "scaling", "rest"
+    "memory", "compute", "odd-memory", "odd-compute", "small", "demo", "models", "user", "scaling",
+    "rest",
 )  # fmt: skip
+USERS_OPS = (
+    "focal", "snake", "lstm_cell", "fake_quant", "stencil7", "causal_conv", "grid_bilinear",
+    "segment_softmax", "lora", "swiglu_mlp", "linear_ce", "int8_matmul", "conv3d_same", "flex_attn",
+    "pair_dist", "gauss_sum", "chamfer",
+)  # fmt: skip
+RECURRENCES = ("gated_sum", "selective_scan")
 MODELS = ("step/resnet18/nchw", "step/resnet18/nhwc", "step/gpt2")
 TENFOLD = "/tenfold"
 
@@ -43,6 +50,7 @@ SUMMARIES = (
     *_summaries_of_ops("", ""),
     Summary("The demo's step, from C++", "demo", OURS),
     Summary("ResNet-18 and GPT-2 steps, through accelerate()", "models", ACCELERATED),
+    Summary("Users' ops, through torch.ops.halograd", "user", ACCELERATED),
     *_summaries_of_ops("odd-", " at odd shapes"),
 )
 
@@ -58,4 +66,5 @@ def listed_cases(program: Path) -> list[Listed]:
         if not name.endswith(TENFOLD)
     ]
     cases += [Listed(name, "models") for name in MODELS]
+    cases += [Listed(f"user/{op}", "user") for op in (*USERS_OPS, *RECURRENCES)]
     return sorted(cases, key=lambda case: GROUPS.index(case.group))

@@ -331,11 +331,13 @@ GraphEvaluator::Field GraphEvaluator::scatter(const Node& node) {
   const Sizes from = offsets_in(space, node.args[0]);
   const Sizes to = indexed_offsets(node, space, node.axes);
   std::vector<RunningSum> sums(size(node.axes));
-  Field values(sums.size(), Cell{-1});
+  Field values(sums.size(),
+               Cell{node.type == ValueType::Real ? -std::numeric_limits<double>::infinity() : -1});
   for (size_t at = 0; at < to.size(); ++at) {
     if (to[at] < 0) continue;
     sums[to[at]].add(terms[from[at]]);
-    values[to[at]].value = std::max(values[to[at]].value, terms[from[at]].value);
+    if (values[to[at]].value < terms[from[at]].value || std::isnan(terms[from[at]].value))
+      values[to[at]] = terms[from[at]];
   }
   if (node.primitive() == Primitive::Max) return values;
   const double unit = node.type == ValueType::Real ? arithmetic_.unit() : 0;

@@ -207,8 +207,8 @@ Tensor scatter_sum(const Tensor& terms, const std::vector<Index>& indices, const
 Tensor scatter_max(const Tensor& terms, const std::vector<Index>& indices, const Axes& over,
                    Outside outside, Where where) {
   return located(where, [&] {
-    if (graph()[terms.node()].type != ValueType::Integer) {
-      throw DefinitionError("scatter_max() takes integers only");
+    if (graph()[terms.node()].type == ValueType::Boolean) {
+      throw DefinitionError("scatter_max() takes numbers, not truths");
     }
     return scatter("scatter_max()", Primitive::Max, terms, indices, over, outside);
   });

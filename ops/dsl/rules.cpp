@@ -22,6 +22,12 @@ Operand::Fields fields_of(RuleValue::Kind kind, int index) {
   return {.kind = static_cast<int>(kind), .index = index};
 }
 
+void mark(std::set<NodeId>& marked, const std::set<NodeId>& opposite, const Tensor& value) {
+  if (opposite.contains(value.node()))
+    throw DefinitionError("a value is both saved and recomputed");
+  marked.insert(value.node());
+}
+
 }  // namespace
 
 Operand::Operand(std::nullopt_t) {}
@@ -106,6 +112,16 @@ Tensor Op::cotangent(const Output& output) {
 void Op::gradient(const Input& input, const Tensor& value, Where where) {
   located(where, [&] { check_fits(value, slot_at(input.slot()), "the gradient of"); });
   current_definition().explicit_gradients[input.slot()] = to_real(value).node();
+}
+
+void Op::save(const Tensor& value, Where where) {
+  located(where,
+          [&] { mark(current_definition().to_save, current_definition().to_recompute, value); });
+}
+
+void Op::recompute(const Tensor& value, Where where) {
+  located(where,
+          [&] { mark(current_definition().to_recompute, current_definition().to_save, value); });
 }
 
 void Op::known(const Tensor& value, const Tensor& given) {

@@ -1,5 +1,6 @@
 #include "ops/ir/definition.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace halograd::internal {
@@ -47,13 +48,31 @@ int Definition::temporary(NodeId value, const std::string& name) {
   const Node node = graph[value];
   Slot slot{.name = name, .role = Role::Temporary, .type = node.type, .value = value};
   // Taking the shape of a tensor with the same axes keeps the kernels' layouts in step.
-  for (size_t other = 0; other < variant.slots.size() && node.axes != 0; ++other) {
-    if (variant.slots[other].axes() != node.axes || variant.slots[other].broadcasts) continue;
-    slot.shape = variant.slots[other].shape;
-    slot.layout_like = static_cast<int>(other);
-    return add_slot(std::move(slot));
+  for (int other = 0; other < std::ssize(variant.slots) && node.axes != 0; ++other) {
+    const Slot& model = variant.slots[other];
+    if (model.axes() != node.axes || model.broadcasts) continue;
+    slot.shape = model.shape;
+    // Among temporaries the latest has the best order, since a recurrence may have chosen it.
+    if (model.role == Role::Temporary) continue;
+    slot.layout_like = other;
+    break;
   }
+  if (!slot.shape.empty()) return add_slot(std::move(slot));
   for (const int axis : members(node.axes)) slot.shape.push_back({.axes = {axis}});
+  // Axes lie as far outside as in any tensor, and one that none has goes first.
+  const auto depth = [&](const Term& own) {
+    ptrdiff_t most = kNone;
+    for (const Slot& other : variant.slots) {
+      const auto has_axis = [&](const Term& term) {
+        return std::ranges::count(term.axes, own.axes[0]) != 0;
+      };
+      const auto found = std::find_if(other.shape.rbegin(), other.shape.rend(), has_axis);
+      if (other.role != Role::Temporary && found != other.shape.rend())
+        most = std::max(most, found - other.shape.rbegin());
+    }
+    return most == kNone ? kMaxAxes : most;
+  };
+  std::ranges::stable_sort(slot.shape, std::greater(), depth);
   return add_slot(std::move(slot));
 }
 
@@ -76,6 +95,18 @@ std::vector<NodeId> Definition::values_of(const std::vector<int>& slots) const {
   values.reserve(slots.size());
   for (const int slot : slots) values.push_back(variant.slots[slot].value);
   return values;
+}
+
+bool Definition::outgrows(AxisSet axes) const {
+  return std::ranges::none_of(variant.slots, [&](const Slot& slot) {
+    return slot.role != Role::Temporary && !slot.broadcasts && is_subset(axes, slot.axes());
+  });
+}
+
+bool Definition::outgrows_inputs(AxisSet axes) const {
+  return std::ranges::none_of(variant.slots, [&](const Slot& slot) {
+    return slot.parameter != kNone && !slot.broadcasts && is_subset(axes, slot.axes());
+  });
 }
 
 NodeId Definition::identity(NodeId value) {

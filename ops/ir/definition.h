@@ -29,6 +29,13 @@ struct RecordedScan {
   std::vector<NodeId> next;      ///< Each state again, as its body's Maps of `previous`.
 };
 
+/// A forward value that the VJP reads from a slot.
+struct KeptValue {
+  int slot = kNone;
+  NodeId value = kNone;
+  NodeId when = kNone;  ///< If set, it may be too large to keep, and is then streamed.
+};
+
 /// One variant of an op, before it has derivatives and kernels.
 struct Definition {
   OpDescriptor op;  ///< Without variants.
@@ -46,8 +53,14 @@ struct Definition {
   std::map<int, NodeId> explicit_gradients;  ///< By input slot.
   std::map<NodeId, NodeId> known;            ///< Forward values that a backward op is given.
   bool composite_derivatives = false;
+  /// The author has scheduled the forward pass, which must then stay the one kernel that they know.
+  bool keeps_forward_whole = false;
   /// Scatters that drop indices out of range, and indices that already have their IndexCheck.
   std::set<NodeId> unchecked;
+
+  std::set<NodeId> to_save, to_recompute;  ///< As the author has asked.
+  std::vector<KeptValue> kept;             ///< Each comes after those that it reads.
+  std::map<int, NodeId> with_kept;         ///< By a gradient's slot, its value in terms of those.
 
   std::vector<RecordedScan> scans;
   std::vector<PlainFunction> plain_functions;
@@ -63,6 +76,10 @@ struct Definition {
   /// The slots with these roles that have a value.
   [[nodiscard]] std::vector<int> written(std::initializer_list<Role> roles) const;
   [[nodiscard]] std::vector<NodeId> values_of(const std::vector<int>& slots) const;
+  /// Whether no tensor among the arguments and results has all of `axes`. One that broadcasts may
+  /// be small, and does not count.
+  [[nodiscard]] bool outgrows(AxisSet axes) const;
+  [[nodiscard]] bool outgrows_inputs(AxisSet axes) const;
   /// A node for `value` that no other expression shares.
   NodeId identity(NodeId value);
   /// Whether differentiating the node's own graph could contradict its tangent rule.

@@ -56,10 +56,11 @@ struct Variant {
   Steps check, forward, vjp, jvp;
   IntegerResult integer_result = IntegerResult::Same;
   std::vector<Requirement> aten_requirements;  ///< These count only where the op serves ATen.
+  std::vector<Residual> residuals;
 
   auto fields() {
     return std::tie(selection, axes, nodes, slots, requirements, index_checks, calls, rules, check,
-                    forward, vjp, jvp, integer_result, aten_requirements);
+                    forward, vjp, jvp, integer_result, aten_requirements, residuals);
   }
 
   [[nodiscard]] std::vector<int> slots_of(Role role) const {

@@ -182,7 +182,8 @@ NodeId Graph::gather(NodeId source, const std::map<int, NodeId>& indices, NodeId
 
 NodeId Graph::scatter(ir::Operation kind, NodeId terms, const std::map<int, NodeId>& indices,
                       AxisSet summed) {
-  if (is_zero(terms)) return zero();
+  const bool is_maximum = Node{.operation = kind}.primitive() == Primitive::Max;
+  if (is_zero(terms) && !is_maximum) return zero();
   Node node{
       .operation = kind, .type = nodes_[terms].type, .axes = nodes_[terms].axes, .args = {terms}};
   for (const auto& [axis, index] : indices) {
@@ -191,8 +192,7 @@ NodeId Graph::scatter(ir::Operation kind, NodeId terms, const std::map<int, Node
     node.args.push_back(index);
   }
   // Terms that are the same all along an axis still count once for each of its points.
-  if (const AxisSet repeated = summed & ~node.axes;
-      repeated != 0 && node.primitive() != Primitive::Max) {
+  if (const AxisSet repeated = summed & ~node.axes; repeated != 0 && !is_maximum) {
     node.args[0] = map(Primitive::Mul, {terms, extent(repeated)});
   }
   node.axes = (node.axes & ~summed) | node.over;

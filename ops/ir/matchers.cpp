@@ -18,6 +18,29 @@ bool is_window_gather(const Graph& graph, NodeId id) {
   });
 }
 
+std::vector<NodeId> summed_scatters(const Graph& graph, NodeId id) {
+  const Node node = graph[id];
+  if (node.is<ir::Scatter>()) return {id};
+  if (!is_map(node, Primitive::Add)) return {};
+  std::vector<NodeId> all = summed_scatters(graph, node.args[0]);
+  const std::vector<NodeId> more = all.empty() ? all : summed_scatters(graph, node.args[1]);
+  if (more.empty()) return {};
+  const Node a = graph[all[0]];
+  const Node b = graph[more[0]];
+  if (a.primitive() != Primitive::Add || b.primitive() != Primitive::Add || a.axes != b.axes ||
+      a.over != b.over)
+    return {};
+  all.insert(all.end(), more.begin(), more.end());
+  return all;
+}
+
+bool sums_windows(const Graph& graph, NodeId id) {
+  const Node sum = graph[id];
+  return is_reduce(sum) && graph.any_of(id, [&](const Node& node) {
+    return is_map(node, Primitive::Window) && (graph[node.args[1]].axes & sum.over) != 0;
+  });
+}
+
 std::optional<Contraction> match_contraction(const Graph& graph, NodeId id) {
   const Node sum = graph[id];
   if (!is_reduce(sum) || sum.primitive() != Primitive::Add || sum.type != ValueType::Real)

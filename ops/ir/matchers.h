@@ -18,6 +18,12 @@ struct Contraction {
 /// If `id` is a contraction, masked or not, its parts, with a windowed operand as `a`.
 std::optional<Contraction> match_contraction(const Graph& graph, NodeId id);
 
+/// The scatters, if `id` is one or a sum of several over the same axes. They can share a result.
+std::vector<NodeId> summed_scatters(const Graph& graph, NodeId id);
+
+/// Whether `id` is a reduction along an axis on which some window under it has its taps.
+bool sums_windows(const Graph& graph, NodeId id);
+
 /// Whether `id` reads a tensor through windows, with a fill outside it.
 bool is_window_gather(const Graph& graph, NodeId id);
 

@@ -1,6 +1,7 @@
 // An op's kernels, and how to call them. See descriptor.h before changing a struct.
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "ops/ir/node.h"
@@ -64,20 +65,22 @@ struct Kernel {
   NodeId when = kNone;
   bool may_decline = false;
   std::vector<StridedAxis> strided_axes;
+  int lookups = 0;  ///< About how many times it reads or writes an element by itself, for each one.
 
   auto fields() {
     return std::tie(pattern, loops, scalars, buffers, lead, in_place, entries, when, may_decline,
-                    strided_axes);
+                    strided_axes, lookups);
   }
 };
 
-/// Terms whose position along the axis `column` is beyond that along `row` add nothing to a result.
-struct Triangle {
+/// Where `condition`, of positions along two axes, is `masked`, terms add nothing to any result.
+struct Mask {
   int row = kNone;
   int column = kNone;
-  NodeId when = kNone;  ///< Always, if kNone.
+  NodeId condition = kNone;
+  bool masked = true;
 
-  auto fields() { return std::tie(row, column, when); }
+  auto fields() { return std::tie(row, column, condition, masked); }
 };
 
 /// Computes some slots. The planner picks the form that fits the tensors' strides.
@@ -86,21 +89,51 @@ struct Step {
   std::vector<int> writes;
   std::vector<Kernel> forms;  ///< Empty if the step only copies or sorts what it reads.
   NodeId sorts = kNone;       ///< A Sorted node.
-  /// The program runs on one block of these axes at a time, so that its temporaries stay small.
+  /// The steps of a phase run together, on one block of these axes at a time. So the temporaries
+  /// that only they read stay small.
   AxisSet blocked = 0;
   /// An axis along which all forms may run in pieces, so that their copies stay in cache.
   int pieces = kNone;
-  Triangle triangle;  ///< Of a blocked program.
+  Mask mask;  ///< Of a blocked phase.
   /// A masked contraction multiplies its masked terms by zero, which gives NaN beside an infinity.
   /// These forms then compute each NaN of the result again, without those terms.
   std::vector<Kernel> repair;
   /// If there are any, their one result is NaN whenever the repair is needed.
   std::vector<Kernel> alarm;
+  int phase = 0;
+  /// Phases that agree in this take the same blocks. A temporary that each computes then has the
+  /// same bits in all, which a comparison with its extreme needs.
+  int blocks_of = 0;
 
   auto fields() {
-    return std::tie(reads, writes, forms, sorts, blocked, pieces, triangle, repair, alarm);
+    return std::tie(reads, writes, forms, sorts, blocked, pieces, mask, repair, alarm, phase,
+                    blocks_of);
   }
 };
 using Steps = std::vector<Step>;
+
+/// The steps of `program` that the `wanted` slots need, in order, if the `known` ones are at hand.
+inline std::vector<const Step*> needed_steps(const Steps& program, std::vector<int> wanted,
+                                             const std::vector<int>& known = {}) {
+  std::vector<const Step*> steps;
+  for (auto step = program.rbegin(); step != program.rend(); ++step) {
+    // Several phases may each compute a temporary.
+    const auto is_written = [&](int slot) { return std::ranges::count(step->writes, slot) != 0; };
+    if (std::erase_if(wanted, is_written) == 0) continue;
+    std::ranges::copy_if(step->reads, std::back_inserter(wanted), [&](int slot) {
+      return !is_written(slot) && std::ranges::count(known, slot) == 0;
+    });
+    steps.insert(steps.begin(), &*step);
+  }
+  return steps;
+}
+
+/// A temporary that the forward pass can keep for the VJP, which else computes it again.
+struct Residual {
+  int slot = kNone;
+  NodeId when = kNone;  ///< Whether that is worth its memory. Always, if kNone.
+
+  auto fields() { return std::tie(slot, when); }
+};
 
 }  // namespace halograd::internal

@@ -37,6 +37,7 @@ class Convolution {
 
   [[nodiscard]] Shape input() const { return transposed_ ? features() : image(); }
   [[nodiscard]] Shape output() const { return transposed_ ? image() : features(); }
+  [[nodiscard]] bool is_transposed() const { return transposed_; }
   [[nodiscard]] Shape filter() const { return {g_ * co_, ci_, rows_.tap, columns_.tap}; }
   [[nodiscard]] Shape bias() const { return {g_ * (transposed_ ? ci_ : co_)}; }
 
@@ -152,8 +153,11 @@ HG_OP(convolution) {
   const Tensor g = op.cotangent(
       op.output("out", convolution.output(), convolution.forward(x, weight) + bias).layout_like(x));
 
-  op.gradient(x, convolution.input_gradient(weight, g));
-  op.gradient(weight, convolution.weight_gradient(x, g));
+  // The derived ones would go through the zeros between the pixels.
+  if (convolution.is_transposed()) {
+    op.gradient(x, convolution.input_gradient(weight, g));
+    op.gradient(weight, convolution.weight_gradient(x, g));
+  }
   op.composite_gradient(x, convolution.call_backward(g, x, weight, 0));
   op.composite_gradient(weight, convolution.call_backward(g, x, weight, 1));
 }

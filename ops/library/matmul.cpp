@@ -18,8 +18,6 @@ class Product {
     const Input a = op_.input(left, matrix(0, 1));
     const Input b = op_.input(right, matrix(1, 2));
     const Tensor g = op_.cotangent(op_.output("out", matrix(0, 2), sum(a * b, {axes_[1]})));
-    op_.gradient(a, sum(g * b, {axes_[2]}));
-    op_.gradient(b, sum(a * g, {axes_[0]}));
     op_.composite_gradient(a, call(name_, {g, Operand(b).t()}));
     op_.composite_gradient(b, call(name_, {Operand(a).t(), g}));
   }

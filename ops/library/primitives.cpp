@@ -27,6 +27,15 @@ HG_OP(_put_sums) {
   op.output("out", {s}, scatter_sum(terms, {{s, positions}}, {p}, Outside::Dropped));
 }
 
+// A position that no term has gives -infinity.
+HG_OP(_put_maxima) {
+  const Axis p = op.axes("P");
+  const Tensor terms = op.input("terms", {p});
+  const Tensor positions = op.indices("positions", {p}).domain(-1, 8);
+  const Axis s = sized_run(op, "size");
+  op.output("out", {s}, scatter_max(terms, {{s, positions}}, {p}, Outside::Dropped));
+}
+
 // A position that no term has gives -1.
 HG_OP(_put_largest) {
   op.takes_only(Also::Int64);

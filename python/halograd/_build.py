@@ -61,7 +61,7 @@ def build_pack(
         _blame_the_folders(source, folder, halide.values())
         raise BuildError(f"{source} does not build:\n{_diagnostics(log, wrapper)}")
     for line in log.splitlines():
-        if tuning and line.startswith(f"{tuning}:"):
+        if (tuning and line.startswith(f"{tuning}:")) or ": warning: in the op " in line:
             warnings.warn(line, stacklevel=1)
     return folder / f"{pack}.hgpack"
 

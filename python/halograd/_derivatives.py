@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from halograd import _registry
-from halograd._hosts import host_for
+from halograd._hosts import NUMPY, host_for
 from halograd._op import Op, unpacked
 
 
@@ -18,7 +18,7 @@ class _Call:
     """An op's arguments, and the arrays among them as the flat list that the extension uses."""
 
     def __init__(
-        self, op: Callable[..., Any] | str, args: Sequence[Any], kwargs: dict[str, Any]
+        self, op: Callable[..., Any] | str, args: Sequence[Any], kwargs: dict[str, Any], saves: bool
     ) -> None:
         found = _registry.find(op) if isinstance(op, str) else op
         if not isinstance(found, Op):
@@ -30,7 +30,10 @@ class _Call:
             value = self.arguments[position]
             if parameter.kind not in ("tensor", "dtype"):
                 self.arguments[position] = _plain(value)
-        self.outputs = host.call(self.op, self.arguments, False)
+        if saves and host is NUMPY:
+            self.outputs, self.residuals = host.call_for_vjp(self.op, self.arguments)
+        else:
+            self.outputs, self.residuals = host.call(self.op, self.arguments, False), []
 
     def arrays_at(self, position: int) -> list[Any]:
         value = self.arguments[position]
@@ -64,14 +67,15 @@ def vjp(
     op has no derivative. It reads the arguments and results again, so leave them unchanged. States
     are not updated.
     """
-    call = _Call(op, args, kwargs)
+    call = _Call(op, args, kwargs, saves=True)
     if not call.op.has_vjp:
         raise NotImplementedError(f"{call.op.name}: the op has no derivative")
 
     def pull_back(*cotangents: Any) -> tuple[Any, ...]:
         wanted = [position < len(args) for position, _ in call.arrays()]
         host = host_for(call.arguments, cotangents)
-        flat = iter(host.vjp(call.op, call.arguments, call.outputs, [*cotangents], wanted, False))
+        point = call.op, call.arguments, call.outputs
+        flat = iter(host.vjp(*point, [*cotangents], wanted, False, call.residuals))
         gradients = []
         for position in range(len(args)):
             own = [next(flat) for _ in call.arrays_at(position)]
@@ -91,7 +95,7 @@ def jvp(
     """
     if not isinstance(args, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise TypeError("jvp: the arguments and the tangents must be tuples")
-    call = _Call(op, args, kwargs)
+    call = _Call(op, args, kwargs, saves=False)
     if len(tangents) > len(args):
         raise ValueError(f"{call.op.name}: has {len(tangents)} tangents for {len(args)} arguments")
     flat: list[Any] = []

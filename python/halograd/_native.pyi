@@ -96,6 +96,30 @@ class Host:
     def needs(
         self, op: Op, arguments: list[Any], wanted: list[bool], ask_composite: bool, /
     ) -> Needs: ...
+    def call_for_each(
+        self, op: Op, arguments: list[Any], results: list[Any], size: int, /
+    ) -> None: ...
+    def vjp_for_each(
+        self,
+        op: Op,
+        arguments: list[Any],
+        outputs: list[Any],
+        cotangents: list[Any],
+        wanted: list[bool],
+        results: list[Any],
+        size: int,
+        /,
+    ) -> None: ...
+    def jvp_for_each(
+        self,
+        op: Op,
+        arguments: list[Any],
+        outputs: list[Any],
+        tangents: list[Any],
+        results: list[Any],
+        size: int,
+        /,
+    ) -> None: ...
     def vjp(
         self,
         op: Op,
@@ -104,6 +128,7 @@ class Host:
         cotangents: list[Any],
         wanted: list[bool],
         may_alias: bool,
+        residuals: list[Any],
         /,
     ) -> list[Any]: ...
     def jvp(
@@ -118,6 +143,7 @@ class Host:
 
 class NumPyHost(Host):
     def call(self, op: Op, arguments: list[Any], writes_states: bool, /) -> list[Any]: ...
+    def call_for_vjp(self, op: Op, arguments: list[Any], /) -> tuple[list[Any], list[Any]]: ...
     def call_into(self, op: Op, arguments: list[Any], out: list[Any], /) -> None: ...
     def take(self, op: Op, name: str, array: Any, written: bool, /) -> Any: ...
 

@@ -137,6 +137,32 @@ Tensor Reader::tensor(nb::handle value, const std::string& name, bool written) {
   return found;
 }
 
+void place_specs(Arguments& arguments, const Slots& seeds) {
+  Device device;
+  for (const Tensors& slot : seeds) {
+    for (const Tensor& seed : slot) {
+      if (seed.defined() && seed.body().device != Device()) device = seed.device();
+    }
+  }
+  if (device == Device()) return;
+  for (Argument& argument : arguments) {
+    for (Tensor& tensor : argument.tensors) {
+      if (tensor.raw_data() == nullptr)
+        tensor = internal::borrowed(nullptr, tensor.body().layout, device);
+    }
+  }
+}
+
+Slots Reader::tangents(const nb::list& values) {
+  Slots seeds(op_.parameters.size());
+  for (size_t index = 0; index < places.size(); ++index) {
+    const size_t parameter = places[index].parameter;
+    seeds[parameter].push_back(
+        tensor(values[index], "the tangent of " + op_.parameters[parameter].name));
+  }
+  return seeds;
+}
+
 Slots Reader::slots(const nb::list& values, const std::string& name) {
   Slots found;
   for (const nb::handle value : values)
@@ -179,6 +205,10 @@ ArgumentOf<T> Reader::number(size_t index, nb::handle value) {
   places.push_back({index, {}});
   // Its value is not known yet, and has no bearing on shapes.
   if (is_spec) return int64_t{1};
+  if (reads_batches && parameter.kind != ParameterKind::Integers && held.numel() == held.size(0)) {
+    batches_of_numbers.emplace_back(index, held);
+    return int64_t{1};
+  }
   if (held.numel() != 1) {
     fail(op_.name, parameter.name,
          "must have one element, but is " + internal::spec_of(held).text());

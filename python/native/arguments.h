@@ -27,10 +27,15 @@ class Reader {
   Tensor tensor(nb::handle value, const std::string& name, bool written = false);
   /// One slot for each value.
   Slots slots(const nb::list& values, const std::string& name);
+  /// From one value for each of the places.
+  Slots tangents(const nb::list& values);
   /// From a flag for each place.
   [[nodiscard]] SlotFlags stop_gradients(nb::handle wanted) const;
 
   std::vector<Place> places;
+  /// A tensor that is passed for a number then has one for each entry of a batch, and goes here.
+  bool reads_batches = false;
+  std::vector<std::pair<size_t, Tensor>> batches_of_numbers;
 
  private:
   template <class T, class ReadTensor>
@@ -47,5 +52,8 @@ class Reader {
   Loans loans_;
   bool symbols_ = false;
 };
+
+/// An argument that was not saved is only a Spec, which does not tell its device. The seeds do.
+void place_specs(Arguments& arguments, const Slots& seeds);
 
 }  // namespace halograd::python

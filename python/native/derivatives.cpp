@@ -7,6 +7,7 @@
 #include "python/native/gil.h"
 #include "python/native/layout.h"
 #include "python/native/needs.h"
+#include "runtime/api/calls.h"
 #include "runtime/tensor/strided.h"
 
 namespace halograd::python {
@@ -31,23 +32,6 @@ Tensor laid_out_like(const Tensor& result, const Tensor& model, bool is_shared) 
   Tensor copy = Tensor::empty_strided(result.shape(), strides, result.dtype(), result.device());
   copy.copy_from(result);
   return copy;
-}
-
-/// An argument that was not saved is only a Spec, which does not tell its device. The seeds do.
-void place_specs(Arguments& arguments, const Slots& seeds) {
-  Device device;
-  for (const Tensors& slot : seeds) {
-    for (const Tensor& seed : slot) {
-      if (seed.defined() && seed.body().device != Device()) device = seed.device();
-    }
-  }
-  if (device == Device()) return;
-  for (Argument& argument : arguments) {
-    for (Tensor& tensor : argument.tensors) {
-      if (tensor.raw_data() == nullptr)
-        tensor = internal::borrowed(nullptr, tensor.body().layout, device);
-    }
-  }
 }
 
 /// Hands results over, so that no two share memory.
@@ -76,18 +60,21 @@ class Results {
 
 /// With `may_alias`, a gradient that equals a cotangent is that very object.
 nb::list vjp(const Host& host, const Op& op, const nb::list& values, const nb::list& outputs,
-             const nb::list& cotangents, const nb::list& wanted, bool may_alias) {
+             const nb::list& cotangents, const nb::list& wanted, bool may_alias,
+             const nb::list& residuals) {
   return host.guarded([&] {
     Reader reader(host, op);
     Arguments arguments = reader.arguments(values, false);
     const Slots output_slots = reader.slots(outputs, "outputs");
     const Slots seeds = reader.slots(cotangents, "cotangents");
     const SlotFlags stopped = reader.stop_gradients(wanted);
+    Tensors kept;
+    for (const nb::handle value : residuals) kept.push_back(reader.tensor(value, "its residuals"));
     place_specs(arguments, seeds);
     Slots gradients;
     {
       const WithoutGil unlocked;
-      gradients = op.vjp(arguments, output_slots, seeds, stopped);
+      gradients = internal::vjp_with_residuals(op, arguments, output_slots, seeds, stopped, kept);
     }
     Results results(host);
     for (const auto& [parameter, entry] : reader.places) {
@@ -116,12 +103,7 @@ nb::list jvp(const Host& host, const Op& op, const nb::list& values, const nb::l
     Reader reader(host, op);
     Arguments arguments = reader.arguments(values, false);
     const Slots output_slots = reader.slots(outputs, "outputs");
-    Slots seeds(arguments.size());
-    for (size_t index = 0; index < reader.places.size(); ++index) {
-      const size_t parameter = reader.places[index].parameter;
-      seeds[parameter].push_back(reader.tensor(
-          tangents[index], "the tangent of " + op.loaded().parameters[parameter].name));
-    }
+    const Slots seeds = reader.tangents(tangents);
     place_specs(arguments, seeds);
     Slots found;
     {

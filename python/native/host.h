@@ -80,6 +80,7 @@ nb::tuple tuple_of(const Range& range) {
 
 void bind_numpy(nb::module_& module);
 void bind_torch(nb::module_& module);
+void bind_batches(nb::class_<Host>& host);
 void bind_derivatives(nb::class_<Host>& host);
 void bind_symbolic(nb::module_& module, nb::class_<Host>& host);
 

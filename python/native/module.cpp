@@ -168,6 +168,7 @@ NB_MODULE(_native, module) {
       .def_ro("strides", &Spec::strides);
   bind_registry(module);
   nb::class_<Host> host(module, "Host");
+  bind_batches(host);
   bind_derivatives(host);
   bind_symbolic(module, host);
   bind_numpy(module);

@@ -10,7 +10,7 @@ Needs::Needs(internal::PreparedCall& prepared, const Reader& reader, nb::handle 
   const internal::BoundCall& call = prepared.call;
   // For each of the reader's places, that of the prepared call, or kNone.
   internal::InlineVector<int, 16> positions;
-  internal::Flags flags(prepared.places.size());
+  flags.resize(prepared.places.size());
   size_t next = 0;
   for (const auto& [parameter, entry] : reader.places) {
     while (next < flags.size() && prepared.places[next].parameter < parameter) ++next;

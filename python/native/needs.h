@@ -11,6 +11,7 @@ struct Needs {
   Needs(internal::PreparedCall& prepared, const Reader& reader, nb::handle wanted,
         bool ask_composite);
 
+  internal::Flags flags;   ///< For each of the call's tensors: whether its gradient is wanted.
   nb::list saved;          ///< For each place and then each output: whether its values are read.
   nb::list constant;       ///< For each output: whether nothing flows through it.
   std::string refusal;     ///< Why a wanted gradient does not exist.

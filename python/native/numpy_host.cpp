@@ -4,6 +4,7 @@
 
 #include "python/native/arguments.h"
 #include "python/native/gil.h"
+#include "runtime/api/calls.h"
 
 namespace halograd::python {
 namespace {
@@ -116,6 +117,36 @@ class NumPyHost : public Host {
   [[nodiscard]] PyObject* invalid_argument() const override { return PyExc_ValueError; }
 };
 
+void clone_states(const Op& op, Arguments& arguments) {
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    if (!is_state(op.loaded(), index)) continue;
+    for (Tensor& state : arguments[index].tensors) state = state.clone();
+  }
+}
+
+nb::list adopted(const NumPyHost& host, const Tensors& tensors) {
+  nb::list results;
+  for (const Tensor& tensor : tensors)
+    results.append(tensor.defined() ? host.adopt(owned(tensor)) : nb::none());
+  return results;
+}
+
+/// Gives the outputs and the residuals, and leaves the states alone.
+nb::tuple call_for_vjp(const NumPyHost& host, const Op& op, const nb::list& values) {
+  return host.guarded([&] {
+    Reader reader(host, op);
+    Arguments arguments = reader.arguments(values, false);
+    Tensors outputs(op.loaded().output_count);
+    Tensors residuals;
+    {
+      const WithoutGil unlocked;
+      clone_states(op, arguments);
+      residuals = call_op_for_vjp(internal::Request(op.loaded(), arguments), outputs);
+    }
+    return nb::make_tuple(adopted(host, outputs), adopted(host, residuals));
+  });
+}
+
 nb::list call(const NumPyHost& host, const Op& op, const nb::list& values, bool writes_states) {
   return host.guarded([&] {
     Reader reader(host, op);
@@ -123,16 +154,10 @@ nb::list call(const NumPyHost& host, const Op& op, const nb::list& values, bool 
     Tensors outputs;
     {
       const WithoutGil unlocked;
-      for (size_t index = 0; index < arguments.size() && !writes_states; ++index) {
-        if (!is_state(op.loaded(), index)) continue;
-        for (Tensor& state : arguments[index].tensors) state = state.clone();
-      }
+      if (!writes_states) clone_states(op, arguments);
       outputs = op(arguments);
     }
-    nb::list results;
-    for (const Tensor& output : outputs)
-      results.append(output.defined() ? host.adopt(owned(output)) : nb::none());
-    return results;
+    return adopted(host, outputs);
   });
 }
 
@@ -163,6 +188,7 @@ void bind_numpy(nb::module_& module) {
   nb::class_<NumPyHost, Host>(module, "NumPyHost")
       .def(nb::init<>())
       .def("call", call)
+      .def("call_for_vjp", call_for_vjp)
       .def("call_into", call_into)
       .def("take", take);
 }

@@ -8,6 +8,7 @@
 #include "runtime/api/calls.h"
 #include "runtime/base/errors.h"
 #include "runtime/call/execute.h"
+#include "runtime/call/residuals.h"
 #include "runtime/call/shorthands.h"
 #include "runtime/tensor/strided.h"
 
@@ -58,9 +59,12 @@ class TorchCall {
   }
 
   /// Runs the op for autograd. Gives the results, Specs of the inputs and outputs that backward
-  /// does not read, those that it does, the results that have no derivative, and Needs::refusal.
+  /// does not read, those that it does and then the residuals, the results that have no derivative,
+  /// and Needs::refusal.
   nb::tuple record(const nb::tuple& inputs, const nb::tuple& wanted, bool in_place) {
     const Needs needs(*prepared_, reader_, wanted, false);
+    if (needs.refusal.empty() && !in_place)
+      residuals_ = new_residuals(*prepared_, device_, needs.flags);
     nb::list results = in_place ? nb::list() : run(true);
     if (in_place) {
       results.append(inputs[0]);
@@ -81,6 +85,8 @@ class TorchCall {
       if (outputs_[output].defined() && needs.constant[output].ptr() == Py_True)
         constants.append(results[output]);
     }
+    for (const Tensor& residual : residuals_)
+      saved.append(residual.defined() ? host_.adopt(residual) : nb::none());
     return nb::make_tuple(nb::tuple(results), specs, saved, constants, needs.refusal.c_str());
   }
 
@@ -283,7 +289,7 @@ class TorchCall {
     const WithoutGil unlocked;
     if (device_.kind == Device::Kind::Cuda) refuse_stale_replays(op_.loaded(), device_);
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): value() checks.
-    call_op_into(*prepared_, request_.value(), outputs_);
+    call_op_into(*prepared_, request_.value(), outputs_, residuals_);
   }
 
   const TorchHost& host_;
@@ -297,6 +303,7 @@ class TorchCall {
   const BoundCall* call_ = nullptr;
   Device device_;
   internal::FewTensors outputs_;  ///< Without data until they are allocated.
+  Tensors residuals_;
 };
 
 /// Makes a method of the host from one of TorchCall.

@@ -4,6 +4,7 @@
 #include "runtime/base/errors.h"
 #include "runtime/call/deliveries.h"
 #include "runtime/call/execute.h"
+#include "runtime/call/residuals.h"
 #include "runtime/program/composite.h"
 #include "runtime/tape/tape.h"
 
@@ -77,11 +78,25 @@ void call_op(const Request& request, std::span<Tensor> outputs) {
   const std::shared_ptr<PreparedCall> prepared = prepare(request);
   if (prepared->call.is_composite()) return run_composite(*prepared, request, outputs);
   const bool tracked = request.requires_grad() && is_recording();
-  if (tracked) refuse_tracked_states(*prepared, request);
-  forward(*prepared, request, outputs, tracked ? record_op : nullptr);
+  if (!tracked) return forward(*prepared, request, outputs, nullptr, {});
+  refuse_tracked_states(*prepared, request);
+  forward(*prepared, request, outputs, record_op,
+          new_residuals(*prepared, request.device, tracked_inputs(*prepared, request)));
 }
 
-void call_op_into(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs) {
+Tensors call_op_for_vjp(const Request& request, std::span<Tensor> outputs) {
+  const std::shared_ptr<PreparedCall> prepared = prepare(request);
+  if (prepared->call.is_composite() || !prepared->has_derivative) {
+    call_op(request, outputs);
+    return {};
+  }
+  Tensors residuals = new_residuals(*prepared, request.device, wanted_flags(*prepared, {}));
+  forward(*prepared, request, outputs, nullptr, residuals);
+  return residuals;
+}
+
+void call_op_into(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
+                  std::span<const Tensor> residuals) {
   const BoundCall& call = prepared.call;
   if (outputs.size() != call.outputs.size()) {
     fail(call.op.name, "outputs",
@@ -93,7 +108,7 @@ void call_op_into(PreparedCall& prepared, const Request& request, std::span<cons
          "the tape cannot follow a call into given tensors; use NoGrad or detach()",
          ErrorKind::Unsupported);
   }
-  if (!call.is_composite()) return forward_into(prepared, request, outputs);
+  if (!call.is_composite()) return forward_into(prepared, request, outputs, residuals);
 
   check_per_output(call, request.device, outputs, "");
   Deliveries deliveries(call.op.name);
@@ -122,7 +137,7 @@ Flags wanted_flags(const PreparedCall& prepared, const SlotFlags& stop_gradients
 
 void call_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
               std::span<const Tensor> cotangents, std::span<const bool> wanted,
-              std::span<Tensor> gradients) {
+              std::span<Tensor> gradients, std::span<const Tensor> residuals) {
   const BoundCall& call = prepared.call;
   check_per_output(call, request.device, cotangents, "grad_");
   for (size_t output = 0; output < cotangents.size(); ++output) {
@@ -133,7 +148,8 @@ void call_vjp(PreparedCall& prepared, const Request& request, std::span<const Te
     }
   }
   check_per_output(call, request.device, outputs, "");
-  run_vjp(prepared, request, outputs, cotangents, wanted, gradients);
+  check_residuals(prepared, request.device, residuals);
+  run_vjp(prepared, request, outputs, cotangents, wanted, gradients, residuals);
 }
 
 void call_jvp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,

@@ -95,12 +95,18 @@ void Op::call_into(const Arguments& arguments, const Tensors& outputs) const {
 
 Slots Op::vjp(const Arguments& arguments, const Slots& outputs, const Slots& grad_outputs,
               const SlotFlags& stop_gradients) const {
-  const Request request(*loaded_, arguments);
+  return internal::vjp_with_residuals(*this, arguments, outputs, grad_outputs, stop_gradients, {});
+}
+
+Slots internal::vjp_with_residuals(const Op& op, const Arguments& arguments, const Slots& outputs,
+                                   const Slots& grad_outputs, const SlotFlags& stop_gradients,
+                                   std::span<const Tensor> residuals) {
+  const Request request(op.loaded(), arguments);
   const auto prepared = internal::prepare(request);
   const internal::Flags wanted = internal::wanted_flags(*prepared, stop_gradients);
   FewTensors gradients(wanted.size());
-  internal::call_vjp(*prepared, request, flattened(*this, outputs, ""),
-                     flattened(*this, grad_outputs, "grad_"), wanted, gradients);
+  internal::call_vjp(*prepared, request, flattened(op, outputs, ""),
+                     flattened(op, grad_outputs, "grad_"), wanted, gradients, residuals);
   Slots slots(request.shares.size());
   for (size_t index = 0; index < wanted.size(); ++index) {
     if (!wanted[index]) continue;

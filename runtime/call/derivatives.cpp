@@ -44,13 +44,19 @@ void plan_sum_to_shape(CallPlan& plan, size_t result, const Operand& full, const
 }
 
 /// The last of `wanted` says whether views are.
-void plan_gradients(const PreparedCall& prepared, std::span<const bool> wanted, CallPlan& plan,
-                    const OperandArguments& arguments, const Binding& entry) {
+void plan_gradients(const PreparedCall& prepared, std::span<const bool> wanted, size_t residuals,
+                    CallPlan& plan, const OperandArguments& arguments, const Binding& entry) {
   const BoundCall& call = prepared.call;
   const Plan::Scope scope(plan);
   Frame frame = plan.frame(entry, arguments);
   set_per_output(call, plan, frame, 0, Role::Output);
   set_per_output(call, plan, frame, call.outputs.size(), Role::Cotangent);
+  std::vector<int> known;
+  for (size_t index = 0; index < residuals; ++index) {
+    const Operand residual = plan.extra(2 * call.outputs.size() + index);
+    if (residual.defined())
+      frame.set(known.emplace_back(call.variant->residuals[index].slot), residual);
+  }
   std::vector<int> slots;
   std::vector<size_t> results;
   for_each_place(prepared, entry, [&](size_t index, const PreparedCall::Place& place) {
@@ -68,7 +74,7 @@ void plan_gradients(const PreparedCall& prepared, std::span<const bool> wanted, 
     return is_result ? plan.new_result(results[place], layout) : Operand();
   };
   frame.prefers_views = wanted.back();
-  frame.compute(call.variant->vjp, slots);
+  frame.compute(call.variant->vjp, slots, known);
   for (size_t place = 0; place < slots.size(); ++place) {
     const Operand& full = frame.get(slots[place]);
     if (full.layout->shape != input_shape(results[place])) {
@@ -83,11 +89,12 @@ void plan_vjp(const PreparedCall& prepared, const PlanKey& key, CallPlan& plan,
               const OperandArguments& arguments) {
   const BoundCall& call = prepared.call;
   plan_checks(plan, call, arguments, true);
+  const size_t outputs = call.outputs.size();
   // With nothing coming in the gradients are zero, even where statistics of no elements are NaN.
-  if (std::any_of(key.extras.begin() + call.outputs.size(), key.extras.end(),
+  if (std::any_of(key.extras.begin() + outputs, key.extras.begin() + 2 * outputs,
                   [](const Tensor* tensor) { return tensor != nullptr && tensor->numel() > 0; })) {
     for (const Binding& entry : call.entries)
-      plan_gradients(prepared, key.flags, plan, arguments, entry);
+      plan_gradients(prepared, key.flags, key.extras.size() - 2 * outputs, plan, arguments, entry);
   }
   for (size_t index = 0; index < prepared.places.size(); ++index) {
     if (!key.flags[index] || plan.has_result(index)) continue;
@@ -214,11 +221,13 @@ Flags saved_tensors(PreparedCall& prepared, std::span<const bool> wanted) {
 
 void kernel_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
                 std::span<const Tensor> cotangents, std::span<const bool> wanted,
-                std::span<Tensor> gradients, bool prefers_views) {
+                std::span<Tensor> gradients, std::span<const Tensor> residuals,
+                bool prefers_views) {
   const OpTimer timer(prepared.call.op.name, " (vjp)");
   PlanKey key(Pass::Vjp);
   key.add(outputs);
   key.add(cotangents);
+  key.add(residuals);
   key.flags.append(wanted);
   key.flags.push_back(prefers_views);
   const auto fill = [&](CallPlan& plan, const OperandArguments& arguments) {

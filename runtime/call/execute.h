@@ -14,12 +14,13 @@ void check_per_output(const BoundCall& call, Device device, std::span<const Tens
                       const char* prefix);
 
 /// What may still fail, and so must precede the update of a state. It gets the allocated results.
-using BeforeKernels = void (*)(PreparedCall&, const Request&, std::span<Tensor>);
+using BeforeKernels = void (*)(PreparedCall&, const Request&, std::span<Tensor>,
+                               std::span<const Tensor> residuals);
 void forward(PreparedCall& prepared, const Request& request, std::span<Tensor> results,
-             BeforeKernels before_kernels);
+             BeforeKernels before_kernels, std::span<const Tensor> residuals);
 /// Outputs whose destination is undefined are not computed.
 void forward_into(PreparedCall& prepared, const Request& request,
-                  std::span<const Tensor> destinations);
+                  std::span<const Tensor> destinations, std::span<const Tensor> residuals);
 
 inline bool is_set(const SlotFlags& flags, size_t slot, size_t entry) {
   return slot < flags.size() && entry < flags[slot].size() && flags[slot][entry];
@@ -38,7 +39,7 @@ Flags saved_tensors(PreparedCall& prepared, std::span<const bool> wanted);
 /// With `prefers_views`, gradients may share memory with each other and repeat their elements.
 void kernel_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
                 std::span<const Tensor> cotangents, std::span<const bool> wanted,
-                std::span<Tensor> gradients, bool prefers_views);
+                std::span<Tensor> gradients, std::span<const Tensor> residuals, bool prefers_views);
 void kernel_jvp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
                 std::span<const Tensor> tangents, std::span<Tensor> results);
 

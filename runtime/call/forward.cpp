@@ -103,6 +103,12 @@ class ForwardPlanner {
                             route(slot, plan_.extra(output), prepared_.places.size() + output));
       }
     }
+    const size_t first_residual = key_.pass == Pass::Forward ? 0 : layouts.size();
+    for (size_t extra = first_residual; extra < key_.extras.size(); ++extra) {
+      if (key_.extras[extra] != nullptr)
+        shared.emplace_back(call_.variant->residuals[extra - first_residual].slot,
+                            plan_.extra(extra));
+    }
     for (size_t index = 0; index < prepared_.places.size(); ++index) {
       const PreparedCall::Place& place = prepared_.places[index];
       if (!place.written) continue;
@@ -147,16 +153,18 @@ class ForwardPlanner {
 };
 
 void run_forward(PreparedCall& prepared, const Request& request, PlanKey& key,
-                 std::span<Tensor> results, BeforeKernels before_kernels) {
+                 std::span<Tensor> results, BeforeKernels before_kernels,
+                 std::span<const Tensor> residuals) {
   const OpTimer timer(prepared.call.op.name);
   const bool writes = prepared.writes_states || !key.extras.empty();
   if (writes) Overlaps(prepared, request, key).find();
+  key.add(residuals);
   const auto fill = [&](CallPlan& plan, const OperandArguments& arguments) {
     ForwardPlanner(prepared, key, plan, arguments).plan();
   };
   const auto plan = prepared.plan(key, results.size(), fill);
   plan->make_results(request.device, key, results);
-  if (before_kernels != nullptr) before_kernels(prepared, request, results);
+  if (before_kernels != nullptr) before_kernels(prepared, request, results, residuals);
   plan->run(request, key, results);
   if (!writes) return;
   for (size_t index = 0; index < request.tensors.size(); ++index) {
@@ -210,17 +218,17 @@ void check_per_output(const BoundCall& call, Device device, std::span<const Tens
 }
 
 void forward(PreparedCall& prepared, const Request& request, std::span<Tensor> results,
-             BeforeKernels before_kernels) {
+             BeforeKernels before_kernels, std::span<const Tensor> residuals) {
   PlanKey key(Pass::Forward);
-  run_forward(prepared, request, key, results, before_kernels);
+  run_forward(prepared, request, key, results, before_kernels, residuals);
 }
 
 void forward_into(PreparedCall& prepared, const Request& request,
-                  std::span<const Tensor> destinations) {
+                  std::span<const Tensor> destinations, std::span<const Tensor> residuals) {
   check_per_output(prepared.call, request.device, destinations, "");
   PlanKey key(Pass::ForwardInto);
   key.add(destinations);
-  run_forward(prepared, request, key, {}, nullptr);
+  run_forward(prepared, request, key, {}, nullptr, residuals);
 }
 
 }  // namespace halograd::internal

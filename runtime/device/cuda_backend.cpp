@@ -6,6 +6,7 @@
 #include "runtime/device/assertions.h"
 #include "runtime/device/cuda_driver.h"
 #include "runtime/device/driver_library.h"
+#include "runtime/device/ptx_constants.h"
 
 namespace halograd::internal {
 namespace {
@@ -197,10 +198,10 @@ class CudaBackend final : public Backend {
   void wait_for_all() override { driver_.check(driver_.cuCtxSynchronize(), "cuCtxSynchronize"); }
 
  private:
-  struct Module {
-    Handle handle = nullptr;
-    std::map<std::string, Handle, std::less<>> functions;
-  };
+  /// A kernel's source and its entry. Both texts are part of a pack.
+  using Entry = std::pair<const char*, const char*>;
+  /// By the small arguments that each has as constants.
+  using Variants = std::map<std::string, Handle>;
 
   [[nodiscard]] int attribute(int which) const {
     int value = 0;
@@ -209,16 +210,21 @@ class CudaBackend final : public Backend {
   }
 
   Handle function_of(const hg_launch& grid) {
+    // Fewer blocks take about as long as their launch, so they are not worth compiling for.
+    constexpr int kFewestBlocks = 32;
+    constexpr size_t kMostVariants = 32;
     const std::lock_guard lock(mutex_);
-    Module& module = modules_[grid.source];
-    const auto known = module.functions.find(std::string_view(grid.name));
-    if (known != module.functions.end()) return known->second;
+    Variants& variants = functions_[{grid.source, grid.name}];
+    read_small_arguments(grid, small_);
+    const bool is_full = variants.size() >= kMostVariants && !variants.contains(small_);
+    if (grid.blocks[0] < kFewestBlocks || is_full) small_.clear();
+    if (const auto known = variants.find(small_); known != variants.end()) return known->second;
     const OutsideCapture outside;
-    if (module.handle == nullptr) module.handle = load(grid.source);
     Handle function = nullptr;
-    driver_.check(driver_.cuModuleGetFunction(&function, module.handle, grid.name),
+    driver_.check(driver_.cuModuleGetFunction(
+                      &function, load(ptx_with_constants(grid, small_).c_str()), grid.name),
                   "cuModuleGetFunction");
-    return module.functions[grid.name] = function;
+    return variants[small_] = function;
   }
 
   Handle load(const char* ptx) const {
@@ -241,7 +247,8 @@ class CudaBackend final : public Backend {
   std::array<int, 3> most_threads_along_{};
   std::array<int, 3> most_blocks_along_{};
   std::mutex mutex_;
-  std::map<const char*, Module> modules_;
+  std::map<Entry, Variants> functions_;
+  std::string small_;
 };
 
 class CudaContexts {

@@ -2,90 +2,18 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "runtime/base/inline_vector.h"
 #include "runtime/base/thread_pool.h"
+#include "runtime/plan/block_cuts.h"
 #include "runtime/plan/copy.h"
 #include "runtime/plan/frame.h"
+#include "runtime/plan/plan_log.h"
 #include "runtime/plan/planner.h"
 
 namespace halograd::internal {
 namespace {
-
-using StepList = std::vector<const Step*>;
-
-/// Elements of a block's largest temporary, unless that leaves too few rows for a fast contraction.
-constexpr int64_t kBlockElements = 65536;
-constexpr int64_t kFewestRows = 64;
-/// A device runs one block at a time, so that must keep all of it busy.
-constexpr int64_t kBlockElementsOnDevice = int64_t{1} << 25;
-/// Each width of a triangle's blocks needs a plan of its own.
-constexpr int64_t kMostWidths = 16;
-
-/// A dimension that is cut into blocks of `length`.
-struct Cut {
-  DimRef dim;
-  int64_t extent;
-  int64_t length;
-  /// If these are a triangle's rows, the dimension of its columns.
-  int columns = kNone;
-
-  [[nodiscard]] int64_t blocks() const { return (extent + length - 1) / length; }
-  /// A triangle's last rows go first and take all columns, so they begin every sum.
-  [[nodiscard]] int64_t start_of(int64_t turn) const {
-    return (columns == kNone ? turn : blocks() - 1 - turn) * length;
-  }
-  /// The columns that a triangle's rows need, or 0 for all.
-  [[nodiscard]] int64_t width_at(int64_t start) const {
-    if (columns == kNone || start == start_of(0)) return 0;
-    const int64_t step = (blocks() + kMostWidths - 1) / kMostWidths * length;
-    return (start / step + 1) * step;
-  }
-};
-
-void mark_triangle(std::vector<Cut>& cuts, const Geometry& geometry, const Triangle& triangle) {
-  if (std::ranges::any_of(cuts, [&](const Cut& cut) { return cut.dim.axis == triangle.column; })) {
-    return;
-  }
-  for (Cut& cut : cuts) {
-    if (cut.dim.axis == triangle.row &&
-        (triangle.when == kNone || geometry.entry.evaluate(triangle.when).integer() != 0)) {
-      cut.columns = geometry.index_of({triangle.column, 0});
-    }
-  }
-}
-
-/// Outermost first. Outer dimensions are cut down to 1 before an inner one is cut at all.
-std::vector<Cut> choose_cuts(const Geometry& geometry, const StepList& steps) {
-  const Binding& entry = geometry.entry;
-  int64_t elements = 0;
-  for (const Step* step : steps) {
-    for (const int slot : step->writes) {
-      const Slot& info = geometry.call.variant->slots[slot];
-      if (info.role != Role::Temporary) continue;
-      elements = std::max(elements, geometry.size(geometry.dims_of(info.axes())));
-    }
-  }
-  std::vector<DimRef> dims;
-  for (const int axis : members(steps[0]->blocked)) {
-    for (size_t dim = 0; dim < entry.extents(axis).size(); ++dim) {
-      dims.push_back({axis, static_cast<int>(dim)});
-    }
-  }
-  const int64_t room =
-      geometry.call.op.device == Device::Kind::Cpu ? kBlockElements : kBlockElementsOnDevice;
-  std::vector<Cut> cuts;
-  for (size_t dim = 0; dim < dims.size() && elements > room; ++dim) {
-    const int64_t extent = entry.extent(dims[dim]).integer();
-    const int64_t inner = elements / extent;
-    const int64_t most = std::max(room / inner, dim + 1 == dims.size() ? kFewestRows : 1);
-    const int64_t blocks = (extent + most - 1) / most;
-    if (blocks > 1) cuts.push_back({dims[dim], extent, (extent + blocks - 1) / blocks});
-    elements = inner;
-  }
-  mark_triangle(cuts, geometry, steps[0]->triangle);
-  return cuts;
-}
 
 /// Whether blocks add up to the slot, because it lacks one of the axes.
 bool is_summed(const Slot& slot, AxisSet cut_axes) { return !is_subset(cut_axes, slot.axes()); }
@@ -96,167 +24,271 @@ AxisSet axes_of(std::span<const Cut> cuts) {
   return axes;
 }
 
+/// Folds `part` into `total` as the slot's reduction does.
+void plan_fold(Plan& plan, const Variant& variant, int slot, const Operand& total,
+               const Operand& part) {
+  const Node& value = variant.nodes[variant.slots[slot].value];
+  const Primitive fold = is_reduce(value) ? value.primitive() : Primitive::Add;
+  const char* op = fold == Primitive::Max ? "maximum" : fold == Primitive::Min ? "minimum" : "add";
+  plan_library_op(plan, op, {total, part}, total);
+}
+
+/// How blocks are shared out among tasks.
+struct Tasks {
+  size_t cuts = 0;  ///< Each block of so many outer cuts has tasks of its own.
+  /// The next cut is split into shares of so many blocks, which have their own sums.
+  int64_t share_length = 0;
+  int64_t shares = 1;
+};
+
+/// They follow from the sizes alone, so the order of a sum never depends on the threads.
+Tasks choose_tasks(const Geometry& geometry, const Cuts& chosen, const std::vector<int>& results) {
+  // A larger block keeps all threads busy by itself.
+  constexpr int64_t kLargestBlock = int64_t{1} << 21;
+  constexpr int64_t kRoomForShares = int64_t{1} << 21;
+  constexpr int64_t kEnoughTasks = 16;
+  Tasks tasks;
+  if (geometry.call.op.device != Device::Kind::Cpu || chosen.elements > kLargestBlock) return tasks;
+  for (int64_t count = 1; tasks.cuts < chosen.cuts.size(); ++tasks.cuts) {
+    const Cut& cut = chosen.cuts[tasks.cuts];
+    int64_t summed = 0;
+    for (const int slot : results) {
+      const AxisSet axes = geometry.call.variant->slots[slot].axes();
+      if (!contains(axes, cut.dim.axis))
+        summed += std::max<int64_t>(geometry.size(geometry.dims_of(axes)), 1);
+    }
+    if (summed == 0) {
+      count *= cut.blocks();
+      continue;
+    }
+    const int64_t most = std::min(kEnoughTasks / count, kRoomForShares / summed);
+    if (most < 4) break;
+    tasks.share_length = (cut.blocks() - 1) / most + 1;
+    tasks.shares = (cut.blocks() - 1) / tasks.share_length + 1;
+    break;
+  }
+  return tasks;
+}
+
 class Blocks final : public Instruction {
  public:
+  /// `share_bytes` has, by slot, how far apart the sums of two shares lie.
   Blocks(const Geometry& whole, const StepList& steps, const std::vector<int>& results,
-         std::vector<Cut> cuts)
-      : cuts_(std::move(cuts)), axes_(whole.call.variant->axes.size()) {
+         std::vector<Cut> cuts, const Tasks& tasks, const std::map<int, int64_t>& share_bytes)
+      : cuts_(std::move(cuts)), tasks_(tasks), axes_(whole.call.variant->axes.size()) {
+    const bool has_bands =
+        std::ranges::any_of(cuts_, [](const Cut& cut) { return !cut.bands.empty(); });
+    if (has_bands) column_ = steps[0]->mask.column;
     for (const Geometry::View& view : whole.views) {
       Part& part = parts_.emplace_back(Part{view.address});
-      for (size_t cut = 0; cut < cuts_.size() && !view.strides.empty(); ++cut) {
-        part.steps.push_back(view.strides[whole.index_of(cuts_[cut].dim)] *
-                             static_cast<int64_t>(element_size(view.dtype)));
-      }
+      if (view.strides.empty()) continue;
+      const auto bytes = static_cast<int64_t>(element_size(view.dtype));
+      for (const Cut& cut : cuts_)
+        part.steps.push_back(view.strides[whole.index_of(cut.dim)] * bytes);
+      if (has_bands) part.column_step = view.strides[whole.index_of({column_, 0})] * bytes;
     }
-    // The outer cuts that every result has give independent tasks.
-    for (size_t cut = 0; cut < cuts_.size(); ++cut) {
-      blocks_ *= cuts_[cut].blocks();
-      const AxisSet so_far = axes_of({cuts_.data(), cut + 1});
-      const auto summed = [&](int slot) {
-        return is_summed(whole.call.variant->slots[slot], so_far);
-      };
-      if (whole.call.op.device == Device::Kind::Cpu && std::ranges::none_of(results, summed))
-        tasks_ = blocks_;
-    }
+    for (const auto& [slot, bytes] : share_bytes) parts_[slot].share_step = bytes;
     for (const int slot : results) summed_ |= ~whole.call.variant->slots[slot].axes();
-    std::vector<int64_t> starts;
-    plan_each_kind(whole, steps, starts);
+    plan_each_kind(whole, steps, 0, {});
   }
 
   void run(const RunState& state) const override {
-    const int64_t each = blocks_ / tasks_;
-    parallel_for(tasks_, tasks_ >= thread_count(), [&](int64_t task) {
-      for (int64_t block = 0; block < each; ++block) run_block(state, task * each + block);
+    int64_t count = tasks_.shares;
+    for (size_t index = 0; index < tasks_.cuts; ++index) count *= cuts_[index].blocks();
+    parallel_for(count, count >= thread_count(), [&](int64_t task) {
+      Turns turns(cuts_.size());
+      int64_t rest = task / tasks_.shares;
+      for (size_t index = tasks_.cuts; index-- > 0; rest /= cuts_[index].blocks())
+        turns[index] = rest % cuts_[index].blocks();
+      run_from(state, tasks_.cuts, task % tasks_.shares, turns);
     });
   }
 
  private:
-  /// A slot's whole tensor, and how many bytes apart its positions lie along each cut.
+  /// The number of a block along each cut.
+  using Turns = InlineVector<int64_t, 16>;
+
+  /// A slot's whole tensor, and how many bytes apart its positions lie.
   struct Part {
     Address address;
-    Sizes steps;
+    Sizes steps;  ///< Along each cut.
+    int64_t column_step = 0;
+    int64_t share_step = 0;
   };
   /// All that a block's plan depends on.
   struct Kind {
     uint64_t short_cuts = 0;  ///< A bit for each cut along which the block is short.
     AxisSet begun = 0;        ///< The axes along which sums have begun.
-    int64_t width = 0;        ///< As in Cut::width_at.
+    int64_t width = 0;        ///< Of its band, if it has one.
 
-    bool operator<(const Kind& other) const {
-      return std::tie(short_cuts, begun, width) <
-             std::tie(other.short_cuts, other.begun, other.width);
-    }
+    auto operator<=>(const Kind&) const = default;
   };
 
-  [[nodiscard]] Kind kind_of(std::span<const int64_t> starts) const {
-    Kind kind;
-    for (size_t index = 0; index < cuts_.size(); ++index) {
-      const Cut& cut = cuts_[index];
-      if (starts[index] + cut.length > cut.extent) kind.short_cuts |= uint64_t{1} << index;
-      if (starts[index] != cut.start_of(0)) kind.begun |= axis_bit(cut.dim.axis) & summed_;
-      kind.width = std::max(kind.width, cut.width_at(starts[index]));
-    }
+  [[nodiscard]] bool is_shared_out(size_t index) const {
+    return index == tasks_.cuts && tasks_.shares > 1;
+  }
+
+  [[nodiscard]] Kind with_turn(Kind kind, size_t index, int64_t turn) const {
+    const Cut& cut = cuts_[index];
+    if ((turn + 1) * cut.length > cut.extent) kind.short_cuts |= uint64_t{1} << index;
+    if ((is_shared_out(index) ? turn % tasks_.share_length : turn) != 0)
+      kind.begun |= axis_bit(cut.dim.axis) & summed_;
+    if (!cut.bands.empty()) kind.width = cut.bands[turn].width;
     return kind;
   }
 
-  /// Along a cut, every block is like the first, the second or the last, except in a triangle.
-  void plan_each_kind(const Geometry& whole, const StepList& steps, std::vector<int64_t>& starts) {
-    if (starts.size() == cuts_.size()) {
-      const Kind kind = kind_of(starts);
+  void plan_each_kind(const Geometry& whole, const StepList& steps, size_t index, Kind kind) {
+    if (index == cuts_.size()) {
       const auto [found, is_new] =
           plans_.try_emplace(kind, whole.call.op.name, parts_.size(), &whole.call);
+      const PlanLog::Pause like_the_first(plans_.size() > 1);
       if (is_new) plan_block(found->second, whole, steps, kind);
       return;
     }
-    const Cut& cut = cuts_[starts.size()];
+    const Cut& cut = cuts_[index];
+    std::set<Kind> kinds;
     for (int64_t turn = 0; turn < cut.blocks(); ++turn) {
-      if (turn > 1 && cut.columns == kNone) turn = cut.blocks() - 1;
-      starts.push_back(cut.start_of(turn));
-      plan_each_kind(whole, steps, starts);
-      starts.pop_back();
+      // Without bands, every block is like the first, the second or the last.
+      if (turn > 1 && cut.bands.empty()) turn = cut.blocks() - 1;
+      kinds.insert(with_turn(kind, index, turn));
     }
+    for (const Kind& each : kinds) plan_each_kind(whole, steps, index + 1, each);
   }
 
   /// The plan's buffers are the block's parts, by slot.
   void plan_block(Plan& plan, Geometry block, const StepList& steps, const Kind& kind) const {
-    const std::vector<Slot>& slots = block.call.variant->slots;
+    const Variant& variant = *block.call.variant;
     for (size_t index = 0; index < cuts_.size(); ++index) {
       const Cut& cut = cuts_[index];
       const bool is_short = (kind.short_cuts >> index & 1) != 0;
       block.narrow(block.index_of(cut.dim), 0, is_short ? cut.extent % cut.length : cut.length);
-      if (cut.columns != kNone && kind.width != 0) {
-        block.narrow(cut.columns, 0, std::min(kind.width, block.extents[cut.columns]));
-      }
     }
-    for (int slot = 0; slot < std::ssize(slots); ++slot) block.views[slot].address = {slot};
+    if (column_ != kNone) block.narrow(block.index_of({column_, 0}), 0, kind.width);
+    for (int slot = 0; slot < std::ssize(variant.slots); ++slot) {
+      if (is_placed(block, slot)) block.views[slot].address = {slot};
+    }
     for (const Step* step : steps) {
-      std::vector<std::pair<int, Operand>> totals;
+      std::vector<int> summed;
       for (const int slot : step->writes) {
-        if (slots[slot].role == Role::Temporary) {
-          block.place_temporary(plan, slot, block.call.dtype_of(slots[slot], block.entry));
-        } else if (is_summed(slots[slot], kind.begun)) {
-          totals.emplace_back(slot, block.operand(slot));
-          block.place_temporary(plan, slot, block.views[slot].dtype);
+        const Slot& info = variant.slots[slot];
+        if (!is_placed(block, slot)) {
+          block.place_temporary(plan, slot, block.call.dtype_of(info, block.entry));
+        } else if (is_summed(info, kind.begun) ||
+                   (column_ != kNone && contains(info.axes(), column_))) {
+          summed.push_back(slot);
         }
       }
-      plan_step(plan, block, *step);
-      for (const auto& [slot, total] : totals)
-        plan_library_op(plan, "add", {total, block.operand(slot)}, total);
+      const Plan::Scope scope(plan);
+      Geometry with_parts = block;
+      for (const int slot : summed) with_parts.place_temporary(plan, slot, block.views[slot].dtype);
+      plan_step(plan, with_parts, *step);
+      for (const int slot : summed)
+        plan_fold(plan, variant, slot, block.operand(slot), with_parts.operand(slot));
     }
   }
 
-  void run_block(const RunState& state, int64_t number) const {
-    InlineVector<int64_t, 16> starts(cuts_.size());
+  void run_from(const RunState& state, size_t index, int64_t share, Turns& turns) const {
+    if (index == cuts_.size()) return run_block(state, share, turns);
+    const int64_t length = is_shared_out(index) ? tasks_.share_length : cuts_[index].blocks();
+    const int64_t first = is_shared_out(index) ? share * length : 0;
+    const int64_t end = std::min(first + length, cuts_[index].blocks());
+    for (turns[index] = first; turns[index] < end; ++turns[index])
+      run_from(state, index + 1, share, turns);
+  }
+
+  void run_block(const RunState& state, int64_t share, const Turns& turns) const {
     InlineVector<int64_t, 16> by_axis(axes_);
-    for (size_t index = cuts_.size(); index-- > 0; number /= cuts_[index].blocks()) {
+    Kind kind;
+    int64_t first_column = 0;
+    for (size_t index = 0; index < cuts_.size(); ++index) {
       const Cut& cut = cuts_[index];
-      starts[index] = cut.start_of(number % cut.blocks());
-      if (cut.dim.index == 0) by_axis[cut.dim.axis] = starts[index];
+      kind = with_turn(kind, index, turns[index]);
+      if (cut.dim.index == 0) by_axis[cut.dim.axis] = turns[index] * cut.length;
+      if (!cut.bands.empty()) first_column = by_axis[column_] = cut.bands[turns[index]].start;
     }
     InlineVector<char*, 64> buffers;
     for (const Part& part : parts_) {
       char*& buffer =
           buffers.push_back(part.address.buffer == kNone ? nullptr : state.at(part.address));
       if (buffer == nullptr) continue;
+      buffer += first_column * part.column_step + share * part.share_step;
       for (size_t index = 0; index < part.steps.size(); ++index)
-        buffer += starts[index] * part.steps[index];
+        buffer += turns[index] * cuts_[index].length * part.steps[index];
     }
-    const Plan& plan = plans_.at(kind_of(starts));
+    const Plan& plan = plans_.at(kind);
     buffers.resize(plan.buffer_count());
     plan.run(buffers, by_axis);
   }
 
   std::vector<Cut> cuts_;
+  Tasks tasks_;
   size_t axes_;
+  int column_ = kNone;  ///< The axis along which bands lie.
   std::vector<Part> parts_;
   AxisSet summed_ = 0;
-  int64_t blocks_ = 1;
-  int64_t tasks_ = 1;
   std::map<Kind, Plan> plans_;
 };
 
+/// Gives the slot a row-major copy for each share, and says how many bytes apart those lie.
+int64_t place_shares(Plan& plan, Geometry& geometry, int slot, int64_t shares) {
+  const DType wide = compute_dtype(geometry.views[slot].dtype);
+  const Dims dims = geometry.dims_of(geometry.call.variant->slots[slot].axes());
+  Geometry::View& view = geometry.views[slot];
+  view = {plan.add_temporary(shares * geometry.size(dims), wide), wide,
+          Sizes(geometry.extents.size()), view.empty};
+  int64_t elements = 1;
+  for (const int dim : dims)
+    view.strides[dim] = std::exchange(elements, elements * geometry.extents[dim]);
+  return elements * static_cast<int64_t>(element_size(wide));
+}
+
 }  // namespace
 
-void plan_blocks(Plan& plan, const Geometry& geometry, const StepList& steps) {
-  const std::vector<Slot>& slots = geometry.call.variant->slots;
-  const std::vector<Cut> cuts = choose_cuts(geometry, steps);
+void plan_blocks(Plan& plan, const Geometry& geometry, const StepList& steps, const Cuts& chosen) {
+  const Variant& variant = *geometry.call.variant;
+  std::vector<int> results;
+  for (const Step* step : steps) {
+    std::ranges::copy_if(step->writes, std::back_inserter(results),
+                         [&](int slot) { return is_placed(geometry, slot); });
+  }
+  const Tasks tasks = choose_tasks(geometry, chosen, results);
+  const bool has_bands =
+      std::ranges::any_of(chosen.cuts, [](const Cut& cut) { return !cut.bands.empty(); });
+
   const Plan::Scope scope(plan);
   Geometry whole = geometry;
-  std::vector<int> results;
-  std::vector<int> widened;
-  for (const Step* step : steps) {
-    for (const int slot : step->writes) {
-      if (slots[slot].role == Role::Temporary) continue;
-      results.push_back(slot);
-      // Sums over blocks must not be rounded to 16 bits on the way.
-      const DType wide = compute_dtype(geometry.views[slot].dtype);
-      if (!is_summed(slots[slot], axes_of(cuts)) || wide == geometry.views[slot].dtype) continue;
-      whole.place_temporary(plan, slot, wide);
-      widened.push_back(slot);
+  std::map<int, int64_t> share_bytes;
+  const auto share_of = [&](int slot, int64_t share) {
+    const Operand first = whole.operand(slot);
+    return Operand{first.address + share * share_bytes.at(slot), first.layout};
+  };
+  for (const int slot : results) {
+    const Slot& info = variant.slots[slot];
+    const DType dtype = geometry.views[slot].dtype;
+    const bool is_shared =
+        tasks.shares > 1 && !contains(info.axes(), chosen.cuts[tasks.cuts].dim.axis);
+    const int64_t shares = is_shared ? tasks.shares : 1;
+    // Sums over blocks must not be rounded to 16 bits on the way.
+    if (is_shared || (is_summed(info, axes_of(chosen.cuts)) && compute_dtype(dtype) != dtype)) {
+      const int64_t bytes = place_shares(plan, whole, slot, shares);
+      share_bytes[slot] = is_shared ? bytes : 0;
+    }
+    if (!has_bands || !contains(info.axes(), steps[0]->mask.column)) continue;
+    // No block reaches all columns, so none can begin their sums.
+    for (int64_t share = 0; share < shares; ++share) {
+      const Operand total = is_shared ? share_of(slot, share) : whole.operand(slot);
+      plan_copy(plan, total, plan_constant(plan, 0, total.layout->dtype, total.layout->shape));
     }
   }
-  plan.add(std::make_unique<Blocks>(whole, steps, results, cuts));
-  for (const int slot : widened) plan_copy(plan, geometry.operand(slot), whole.operand(slot));
+  PlanLog* log = PlanLog::current();
+  if (log != nullptr) log->begin_blocks(geometry, chosen);
+  plan.add(std::make_unique<Blocks>(whole, steps, results, chosen.cuts, tasks, share_bytes));
+  if (log != nullptr) log->end_blocks();
+  for (const auto& [slot, bytes] : share_bytes) {
+    for (int64_t share = 1; share < tasks.shares && bytes != 0; ++share)
+      plan_fold(plan, variant, slot, whole.operand(slot), share_of(slot, share));
+    plan_copy(plan, geometry.operand(slot), whole.operand(slot));
+  }
 }
 
 }  // namespace halograd::internal

@@ -1,11 +1,10 @@
-// Runs a program block by block, so that its temporaries stay in the cache.
+// Runs the steps of a phase one block at a time.
 #pragma once
 
-#include "runtime/plan/geometry.h"
+#include "runtime/plan/block_cuts.h"
 
 namespace halograd::internal {
 
-/// The geometry must have placed all that the steps read or write, except the temporaries.
-void plan_blocks(Plan& plan, const Geometry& geometry, const std::vector<const Step*>& steps);
+void plan_blocks(Plan& plan, const Geometry& geometry, const StepList& steps, const Cuts& chosen);
 
 }  // namespace halograd::internal

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 #include "runtime/base/thread_pool.h"
+#include "runtime/plan/plan_log.h"
 
 namespace halograd::internal {
 namespace {
@@ -153,6 +155,7 @@ void Fit::emit(Plan& plan, hg_kernel entry) const {
       plan.note_unordered_sum(slot.role == Role::Temporary ? "its result" : slot.name.c_str());
   }
   plan.add(std::move(call));
+  if (PlanLog* log = PlanLog::current()) log->add_kernel(*this);
 
   for (size_t index = 0; index < passages_.size(); ++index) {
     const Passage& passage = passages_[index];
@@ -226,24 +229,33 @@ Fit::Passage Fit::direct(const Buffer& buffer) const {
 }
 
 /// A dense copy, in which a broadcast dimension stays broadcast wherever the kernel allows that.
+/// Beyond the first, the dimensions keep their order in memory.
 Fit::Passage Fit::staged(const Buffer& buffer) const {
   const Sizes& strides = geometry_->views[buffer.slot].strides;
+  std::vector<size_t> order(buffer.dims.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto step = [&](size_t index) {
+    const Dims dims = dims_along(buffer.dims[index]);
+    return index == 0 || dims.empty() ? -1 : std::abs(strides[dims[0]]);
+  };
+  std::ranges::stable_sort(order, std::less(), step);
+
   Passage passage{.staged = true};
-  for (const AxisSet loops : buffer.dims) {
-    const Dims dims = dims_along(loops);
+  passage.dims.resize(order.size());
+  for (const size_t index : order) {
+    const Dims dims = dims_along(buffer.dims[index]);
     const int64_t extent = geometry_->size(dims);
-    const InnerStride rule =
-        passage.dims.empty() && !is_on_device() ? buffer.inner_stride : InnerStride::Any;
+    const InnerStride rule = index == 0 && !is_on_device() ? buffer.inner_stride : InnerStride::Any;
     const bool broadcast =
         std::all_of(dims.begin(), dims.end(), [&](int dim) { return strides[dim] == 0; });
     if (broadcast && rule == InnerStride::Any) {
-      passage.dims.push_back({extent, 0});
+      passage.dims[index] = {extent, 0};
     } else if (broadcast && rule == InnerStride::UnitOrSplat && extent > kSplatLength) {
-      passage.dims.push_back({extent, 0});
+      passage.dims[index] = {extent, 0};
       passage.copy.push_back({kSplatLength, 1, 0});
       passage.elements = kSplatLength;
     } else {
-      passage.dims.push_back({extent, passage.elements});
+      passage.dims[index] = {extent, passage.elements};
       for (const int dim : dims) {
         passage.copy.push_back({geometry_->extents[dim], passage.elements, strides[dim]});
         passage.elements *= geometry_->extents[dim];

@@ -8,13 +8,18 @@
 namespace halograd::internal {
 namespace {
 
-/// Lower is better. A short innermost loop leaves most of each vector unused.
+/// Lower is better. A short innermost loop leaves most of each vector unused, and lookups go lane
+/// by lane.
 double cost(const Fit& fit) {
   constexpr double kVector = 16;
   constexpr double kCostOfCopy = 2;
+  constexpr double kCostOfLookup = 2;
   const auto inner = static_cast<double>(std::max<int64_t>(fit.extent(0), 1));
+  const double lookups = fit.geometry().call.op.device == Device::Kind::Cpu
+                             ? kCostOfLookup * (fit.kernel().lookups - 1)
+                             : 0;
   return kCostOfCopy * static_cast<double>(fit.copied()) +
-         static_cast<double>(fit.touched()) * std::max(1.0, kVector / inner);
+         static_cast<double>(fit.touched()) * std::max({1.0, kVector / inner, lookups});
 }
 
 bool is_built(const Kernel& form, const BoundCall& call) {

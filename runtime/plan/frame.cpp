@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <map>
 #include "runtime/base/errors.h"
 #include "runtime/device/device_scope.h"
 #include "runtime/plan/blocks.h"
@@ -30,6 +31,15 @@ Operand converted(Plan& plan, const Operand& operand, DType dtype) {
   const Operand copy = plan.add_temporary(dense_like(*source.layout, dtype));
   plan_copy(plan, copy, source);
   return broadcast_to(copy, layout.shape);
+}
+
+/// Whether one of the steps reads the slot before any writes it.
+bool is_read_first(std::span<const Step* const> steps, int slot) {
+  for (const Step* step : steps) {
+    if (std::ranges::count(step->writes, slot) != 0) return false;
+    if (std::ranges::count(step->reads, slot) != 0) return true;
+  }
+  return false;
 }
 
 /// Reads what a check's kernel has found.
@@ -78,19 +88,6 @@ void plan_verdict(Plan& plan, const Operand& code, Complaint complaint) {
 }
 
 }  // namespace
-
-std::vector<const Step*> needed_steps(const Steps& program, std::vector<int> wanted) {
-  std::vector<const Step*> steps;
-  for (auto step = program.rbegin(); step != program.rend(); ++step) {
-    if (std::find_first_of(step->writes.begin(), step->writes.end(), wanted.begin(),
-                           wanted.end()) == step->writes.end()) {
-      continue;
-    }
-    wanted.insert(wanted.end(), step->reads.begin(), step->reads.end());
-    steps.insert(steps.begin(), &*step);
-  }
-  return steps;
-}
 
 void plan_library_op(Plan& plan, std::string_view name, const OperandArguments& arguments,
                      const Operand& output) {
@@ -214,36 +211,55 @@ Operand Frame::alias_for(const Step& step, const Geometry& geometry) const {
   return {incoming.address, make_layout(incoming.layout->dtype, shape, std::move(strides))};
 }
 
-void Frame::compute(const Steps& program, const std::vector<int>& wanted) {
-  const std::vector<const Step*> steps = needed_steps(program, wanted);
+void Frame::place_result(Geometry& geometry, int slot) {
+  Operand& operand = operands_[slot];
+  if (!operand.defined()) {
+    const SharedLayout own = layout(slot, full_shape(slot));
+    if (memory_for) operand = memory_for(slot, own);
+    if (!operand.defined()) operand = plan_.add_temporary(own);
+  }
+  geometry.place(slot, operand);
+}
+
+void Frame::compute(const Steps& program, const std::vector<int>& wanted,
+                    const std::vector<int>& known) {
+  const std::vector<const Step*> steps = needed_steps(program, wanted, known);
   if (steps.empty()) return;
   Geometry geometry(call_, entry_);
   for (const Step* step : steps) {
     for (const int slot : step->reads) {
-      if (slot_at(slot).role == Role::Temporary) continue;
+      if (slot_at(slot).role == Role::Temporary && std::ranges::count(known, slot) == 0) continue;
       prepare_read(slot);
       geometry.place(slot, operands_[slot]);
     }
   }
-  const bool blocked = steps[0]->blocked != 0;
-  for (const Step* step : steps) {
-    if (const Operand alias = blocked ? Operand() : alias_for(*step, geometry); alias.defined()) {
-      operands_[step->writes[0]] = alias;
+  std::map<int, Cuts> cuts;
+  for (auto first = steps.begin(); first != steps.end();) {
+    const Step& step = **first;
+    if (step.blocked == 0) {
+      if (const Operand alias = alias_for(step, geometry); alias.defined()) {
+        operands_[step.writes[0]] = alias;
+      } else {
+        for (const int slot : step.writes) place_result(geometry, slot);
+        plan_step(plan_, geometry, step);
+      }
+      ++first;
       continue;
     }
-    for (const int slot : step->writes) {
-      if (blocked && slot_at(slot).role == Role::Temporary) continue;
-      Operand& operand = operands_[slot];
-      if (!operand.defined()) {
-        const SharedLayout own = layout(slot, full_shape(slot));
-        if (memory_for) operand = memory_for(slot, own);
-        if (!operand.defined()) operand = plan_.add_temporary(own);
+    const auto end = std::find_if(first, steps.end(),
+                                  [&](const Step* other) { return other->phase != step.phase; });
+    const std::vector<const Step*> phase(first, end);
+    for (const Step* each : phase) {
+      for (const int slot : each->writes) {
+        if (slot_at(slot).role != Role::Temporary || operands_[slot].defined() ||
+            is_read_first({end, steps.end()}, slot))
+          place_result(geometry, slot);
       }
-      geometry.place(slot, operand);
     }
-    if (!blocked) plan_step(plan_, geometry, *step);
+    if (!cuts.contains(step.blocks_of)) cuts[step.blocks_of] = choose_cuts(geometry, phase);
+    plan_blocks(plan_, geometry, phase, cuts[step.blocks_of]);
+    first = end;
   }
-  if (blocked) plan_blocks(plan_, geometry, steps);
 }
 
 void Frame::check_indices(bool for_derivative) {

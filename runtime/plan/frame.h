@@ -13,9 +13,6 @@ using OperandArguments = std::vector<ArgumentOf<Operand>>;
 /// The buffer of a call's plan that holds its numbers. It is always on the host.
 constexpr int kNumbersBuffer = 0;
 
-/// The steps of `program` that the `wanted` slots need, in order.
-std::vector<const Step*> needed_steps(const Steps& program, std::vector<int> wanted);
-
 /// A VJP checks indices too, but saves no tensor for the sake of another condition.
 inline bool is_checked_again(const IndexCheck& check) { return check.limit != kNone; }
 
@@ -38,8 +35,9 @@ class Frame {
 
   /// Plans the refusal of an index that is out of range.
   void check_indices(bool for_derivative);
-  /// Plans the `wanted` slots.
-  void compute(const Steps& program, const std::vector<int>& wanted);
+  /// Plans the `wanted` slots. The `known` ones are residuals, and must have been set.
+  void compute(const Steps& program, const std::vector<int>& wanted,
+               const std::vector<int>& known = {});
 
   /// Told of each slot whose values the plan reads.
   std::function<void(const Slot&, const Operand&)> on_read;
@@ -51,6 +49,7 @@ class Frame {
  private:
   [[nodiscard]] const Slot& slot_at(int slot) const { return call_.variant->slots[slot]; }
   void prepare_read(int slot);
+  void place_result(Geometry& geometry, int slot);
   [[nodiscard]] bool passes_on(const Step& step) const;
   [[nodiscard]] Operand alias_for(const Step& step, const Geometry& geometry) const;
 

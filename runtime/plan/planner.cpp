@@ -9,6 +9,7 @@
 #include "runtime/plan/form_choice.h"
 #include "runtime/plan/frame.h"
 #include "runtime/plan/pieces.h"
+#include "runtime/plan/plan_log.h"
 #include "runtime/plan/sorting.h"
 
 namespace halograd::internal {
@@ -98,6 +99,7 @@ void plan_route_or_kernel(Plan& plan, const Geometry& geometry, const Step& step
   route->emit(plan, choose_entry(*route));
   if (!route->kernel().may_decline) return;
   Code routed = plan.take_code(first);
+  const PlanLog::Pause seldom_runs;
   plan_kernel(plan, geometry, step, 0);
   plan.add(std::make_unique<RouteOrPlain>(std::move(routed), plan.take_code(first)));
 }
@@ -123,6 +125,7 @@ class RepairIfAlarmed final : public Instruction {
 };
 
 void plan_repair(Plan& plan, Geometry geometry, const Step& step) {
+  const PlanLog::Pause seldom_runs;
   const Step repair{.reads = step.writes, .writes = step.writes, .forms = step.repair};
   if (step.alarm.empty()) return plan_kernel(plan, geometry, repair, 0);
   const Plan::Scope scope(plan);

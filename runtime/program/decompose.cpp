@@ -215,8 +215,9 @@ class Decomposer {
     AxisSet space = 0;
     for (const NodeId arg : node.args) space |= variant_.nodes[arg].axes;
     const Value flat = dims_.filled(flat_positions(node, args, node.axes, false), space);
+    const char* largest = node.type == ValueType::Real ? "_put_maxima" : "_put_largest";
     const Value sums =
-        call(node.primitive() == P::Max ? "_put_largest" : "_put_sums",
+        call(node.primitive() == P::Max ? largest : "_put_sums",
              {dims_.filled(args[0], space), flat, std::vector{dims_.size(node.axes)}});
     return dims_.ungrouped(sums, one_by_one(node.axes));
   }

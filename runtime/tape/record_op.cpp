@@ -13,14 +13,10 @@ namespace {
 
 class SavedCall {
  public:
-  SavedCall(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs)
-      : request_(request, {}) {
-    Flags wanted;
-    for (size_t index = 0; index < request.tensors.size(); ++index) {
-      wanted.push_back(prepared.places[index].differentiable &&
-                       request.tensors[index]->requires_grad());
-    }
-    const Flags saved = saved_tensors(prepared, wanted);
+  SavedCall(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
+            std::span<const Tensor> residuals)
+      : request_(request, {}), residuals_(residuals.begin(), residuals.end()) {
+    const Flags saved = saved_tensors(prepared, tracked_inputs(prepared, request));
     const auto keep = [&](const Tensor& tensor, int slot) {
       if (!saved[tensors_.size()] && tensor.defined()) {
         tensors_.push_back(shape_only(tensor));
@@ -55,11 +51,12 @@ class SavedCall {
     }
     const std::span<const Tensor> outputs = std::span(tensors_).subspan(wanted.size());
     if (!is_recording())
-      return run_vjp(*prepared, request, outputs, grads, wanted, gradients, /*prefers_views=*/true);
+      return run_vjp(*prepared, request, outputs, grads, wanted, gradients, residuals_,
+                     /*prefers_views=*/true);
     FewTensors followed;
     followed.append(outputs);
     attach_outputs(prepared->call, self, followed);
-    run_vjp(*prepared, request, followed, grads, wanted, gradients);
+    run_vjp(*prepared, request, followed, grads, wanted, gradients, residuals_);
   }
 
   static void attach_outputs(const BoundCall& call, const std::shared_ptr<TapeNode>& node,
@@ -80,6 +77,7 @@ class SavedCall {
 
   Request request_;     ///< Without its tensors.
   FewTensors tensors_;  ///< Those, and then the outputs.
+  Tensors residuals_;
   InlineVector<Guard, 6> guards_;
 };
 
@@ -161,7 +159,7 @@ Slots input_slots(const Request& request) {
 
 void run_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
              std::span<const Tensor> cotangents, std::span<const bool> wanted,
-             std::span<Tensor> gradients, bool prefers_views) {
+             std::span<Tensor> gradients, std::span<const Tensor> residuals, bool prefers_views) {
   const BoundCall& call = prepared.call;
   require_saved_values(prepared, request, outputs, wanted);
   const bool recorded =
@@ -170,19 +168,29 @@ void run_vjp(PreparedCall& prepared, const Request& request, std::span<const Ten
                                            has_composite_vjp(call, by_slot(prepared, wanted)))) {
     return composite_vjp(prepared, request, outputs, cotangents, wanted, gradients);
   }
-  kernel_vjp(prepared, request, outputs, cotangents, wanted, gradients, prefers_views);
+  kernel_vjp(prepared, request, outputs, cotangents, wanted, gradients, residuals, prefers_views);
   if (!recorded) return;
   record_refusal(call.op.name, tensors_of(request, {outputs, cotangents}), gradients,
                  "it has no second derivative, for want of a composite VJP");
 }
 
-void record_op(PreparedCall& prepared, const Request& request, std::span<Tensor> outputs) {
+Flags tracked_inputs(const PreparedCall& prepared, const Request& request) {
+  Flags wanted;
+  for (size_t index = 0; index < request.tensors.size(); ++index)
+    wanted.push_back(prepared.places[index].differentiable &&
+                     request.tensors[index]->requires_grad());
+  return wanted;
+}
+
+void record_op(PreparedCall& prepared, const Request& request, std::span<Tensor> outputs,
+               std::span<const Tensor> residuals) {
   const BoundCall& call = prepared.call;
   if (outputs.empty()) return;
   if (!prepared.has_derivative) {
     return record_refusal(call.op.name, tensors_of(request), outputs, "it has no derivative");
   }
-  const auto node = make_node(call.op.name, outputs.size(), SavedCall(prepared, request, outputs));
+  const auto node =
+      make_node(call.op.name, outputs.size(), SavedCall(prepared, request, outputs, residuals));
   for (const Tensor* input : request.tensors) node->add_input(*input);
   node->holds_tensors = true;
   SavedCall::attach_outputs(call, node, outputs);

@@ -52,7 +52,10 @@ Tensor record_linear(const char* name, const Tensor& input, Tensor result,
                      std::function<Tensor(const Tensor&)> transposed);
 /// Gives `outputs` a node whose backward is the op's VJP. It comes before the op's kernels, so a
 /// saved state that they overwrite counts as changed.
-void record_op(PreparedCall& prepared, const Request& request, std::span<Tensor> outputs);
+void record_op(PreparedCall& prepared, const Request& request, std::span<Tensor> outputs,
+               std::span<const Tensor> residuals);
+/// For each of the request's tensors: whether the tape wants its gradient.
+Flags tracked_inputs(const PreparedCall& prepared, const Request& request);
 /// Makes differentiating `outputs` with respect to `inputs` an error that says `why`.
 void record_refusal(std::string_view op, std::span<const Tensor> inputs, std::span<Tensor> outputs,
                     const char* why);
@@ -61,7 +64,8 @@ void record_refusal(std::string_view op, std::span<const Tensor> inputs, std::sp
 /// spans are as kernel_vjp()'s.
 void run_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
              std::span<const Tensor> cotangents, std::span<const bool> wanted,
-             std::span<Tensor> gradients, bool prefers_views = false);
+             std::span<Tensor> gradients, std::span<const Tensor> residuals,
+             bool prefers_views = false);
 
 /// The request's tensors, and then all of `more`.
 Tensors tensors_of(const Request& request,

@@ -71,8 +71,7 @@ class RowSchedule {
         all_(structure.rows() | structure.columns()),
         row_loop_(std::countr_zero(rows_)),
         stages_(placed_stages(kernel_, structure)),
-        to_keep_(structure.columns() == 1 ? worth_keeping(kernel_, stages_, all_)
-                                          : std::vector<NodeId>{}),
+        to_keep_(worth_keeping(kernel_, stages_, all_)),
         block_rows_(rows_in_block()) {}
 
   void build() {
@@ -147,15 +146,19 @@ class RowSchedule {
   }
 
   /// The passes read whole vectors of it, which may overhang the row.
-  void keep(NodeId id) {
+  void keep(const std::vector<NodeId>& ids) {
     Point point = Lowering::point(all_);
     point.guard = Lowering::var(0) < lowering_.extent(0);
     point.guarded = 1;
     Func kept("kept");
-    kept(Lowering::vars(all_)) = with_prefetches(lowering_, std::exchange(beside_kept_, {}), point,
-                                                 knobs_.lanes, lowering_.value(id, point));
+    std::vector<Expr> values;
+    values.reserve(ids.size());
+    for (const NodeId id : ids) values.push_back(lowering_.value(id, point));
+    values[0] =
+        with_prefetches(lowering_, std::exchange(beside_kept_, {}), point, knobs_.lanes, values[0]);
+    kept(Lowering::vars(all_)) = Halide::Tuple(values);
     kept.vectorize(Lowering::var(0), knobs_.lanes, TailStrategy::RoundUp);
-    lowering_.provide({id}, kept);
+    lowering_.provide(ids, kept);
     in_block_.push_back(kept);
   }
 
@@ -170,9 +173,9 @@ class RowSchedule {
     if (where == Place::Before) return compute_outside_rows(stage);
     const std::vector<NodeId> below = kernel_.graph.reachable(stage.nodes);
     const auto is_needed = [&](NodeId id) { return std::ranges::binary_search(below, id); };
-    for (const NodeId id : to_keep_) {
-      if (is_needed(id)) keep(id);
-    }
+    std::vector<NodeId> needed;
+    std::ranges::copy_if(to_keep_, std::back_inserter(needed), is_needed);
+    if (!needed.empty()) keep(needed);
     std::erase_if(to_keep_, is_needed);
     if (where == Place::ColumnSum) {
       const Func partials = partial_columns(lowering_, stage, block_rows_, block_);
@@ -198,7 +201,7 @@ class RowSchedule {
   }
 
   void define_row_outputs() {
-    const int width = knobs_.lanes * knobs_.elementwise_vectors;
+    const int width = knobs_.lanes * (has_many_selects(kernel_) ? 1 : knobs_.elementwise_vectors);
     for (const std::vector<int>& group : kernel_.output_groups()) {
       const AxisSet loops = kernel_.loops_of(group[0]);
       if (!is_written_in_tasks(loops)) continue;

@@ -27,7 +27,8 @@ struct Range {
 /// As many lanes as keep all of a stage's running values in registers.
 int running_lanes(const Lowering& lowering, const Stage& stage) {
   const Knobs& knobs = lowering.knobs();
-  return knobs.lanes * (stage.nodes.size() > 2 ? knobs.accumulators / 2 : knobs.accumulators);
+  const bool is_crowded = stage.nodes.size() > 2 || has_many_selects(lowering.kernel());
+  return knobs.lanes * (is_crowded ? knobs.accumulators / 2 : knobs.accumulators);
 }
 
 /// Adds a dimension to `region` for each range but the first, which has `first_extent` turns.

@@ -31,23 +31,10 @@ void spread(const Lowering& lowering, Halide::Stage stage, AxisSet pure, bool ve
   stage.never_partition_all();
 }
 
-}  // namespace
-
-void schedule_scatter(Lowering& lowering) {
-  const KernelGraph& kernel = lowering.kernel();
-  const Graph& graph = kernel.graph;
-  const std::vector<int> group = kernel.output_groups()[0];
-  const NodeId id = kernel.values[group[0]];
-  const Node node = graph[id];
-  for (const Stage& stage : find_stages(kernel)) compute_up_front(lowering, stage);
-
+void add_terms(Lowering& lowering, Func output, const Node& node, const Expr& nothing) {
+  const Graph& graph = lowering.graph();
   const bool adds = node.primitive() == Primitive::Add;
-  const Halide::Type type = node.type == ValueType::Real ? lowering.real() : Halide::Int(64);
-  const Expr nothing = FloatPolicy::constant(type, adds ? 0 : -1);
-  lowering.provide(id, [&](const Point&) { return FloatPolicy::constant(type, adds ? 0 : -1); });
-  Func output = lowering.define_output(group);
-  vectorize_and_spread(lowering, output, node.axes, lowering.knobs().lanes);
-
+  const Halide::Type type = nothing.type();
   const AxisSet passed = node.axes & ~node.over;
   const std::vector<int> summed = members(summed_axes(graph, node));
   Halide::Region region;
@@ -73,8 +60,27 @@ void schedule_scatter(Lowering& lowering) {
   }
   const Expr term = select(inside, cast(type, lowering.value(node.args[0], point)), nothing);
   const std::vector<Expr> at = target.along(node.axes);
-  output(at) = adds ? wrapping(output(at), term, std::plus()) : max(output(at), term);
-  spread(lowering, output.update(), passed, lanes_agree, terms);
+  output(at) =
+      adds ? wrapping(output(at), term, std::plus()) : FloatPolicy::maximum(output(at), term);
+  spread(lowering, output.update(output.num_update_definitions() - 1), passed, lanes_agree, terms);
+}
+
+}  // namespace
+
+void schedule_scatter(Lowering& lowering) {
+  const KernelGraph& kernel = lowering.kernel();
+  const std::vector<int> group = kernel.output_groups()[0];
+  const NodeId result = kernel.values[group[0]];
+  const std::vector<NodeId> scatters = summed_scatters(kernel.graph, result);
+  const Node first = kernel.graph[scatters[0]];
+  for (const Stage& stage : find_stages(kernel)) compute_up_front(lowering, stage);
+
+  const Expr nothing =
+      empty_scatter(first, first.type == ValueType::Real ? lowering.real() : Halide::Int(64));
+  lowering.provide({result}, std::vector{nothing});
+  const Func output = lowering.define_output(group);
+  vectorize_and_spread(lowering, output, first.axes, lowering.knobs().lanes);
+  for (const NodeId id : scatters) add_terms(lowering, output, kernel.graph[id], nothing);
 }
 
 }  // namespace halograd::internal

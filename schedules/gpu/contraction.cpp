@@ -64,12 +64,12 @@ class Tiles {
     steps_ = lowering.once(ceil_div(steps, splits_));
     blocks_ = lowering.once(tiles * splits_);
 
-    const auto [beyond_columns, column] = divide(block(), across);
-    const auto [beyond_rows, row] = divide(beyond_columns, down);
+    const auto [beyond_columns, column] = divide(lowering, block(), across);
+    const auto [beyond_rows, row] = divide(lowering, beyond_columns, down);
     first_column_ = column * (thread_columns_ * kSide);
     first_row_ = row * (thread_rows_ * kSide);
     entry_ = beyond_rows;
-    if (is_split()) std::tie(split_, entry_) = divide(beyond_rows, batch_.count());
+    if (is_split()) std::tie(split_, entry_) = divide(lowering, beyond_rows, batch_.count());
   }
 
   void define() {
@@ -189,6 +189,7 @@ class Tiles {
     sums.update().reorder(lane(), quad, row, r[0], thread(), r[1], block());
     for (Halide::Stage stage : {Halide::Stage(sums), sums.update()})
       stage.vectorize(lane()).unroll(quad).unroll(row).gpu_threads(thread());
+    if (is_f32()) sums.update().unroll(r[0]);
     each_step.set(LoopLevel(sums, r[1]));
     each_term.set(LoopLevel(sums, r[0]));
     return sums;

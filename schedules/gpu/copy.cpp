@@ -7,6 +7,13 @@ namespace {
 
 constexpr int kCopyThreads = 256;
 
+/// For a >= 0 and b > 0, which spares the GPU the handling of signs.
+std::pair<Expr, Expr> quotient_and_rest(const Expr& a, const Expr& b) {
+  using Halide::cast;
+  const Expr quotient = cast<int32_t>(div_round_to_zero(cast<uint32_t>(a), cast<uint32_t>(b)));
+  return {quotient, a - quotient * b};
+}
+
 /// The destination, with the source's extents.
 Func declare_copy(Halide::ImageParam& source, Halide::Type type) {
   Func copy("copy");
@@ -33,8 +40,8 @@ Func converted_copy(Halide::ImageParam source, const std::function<Expr(const Ex
   const Expr quads = ceil_div(source.width(), kQuad);
   const Expr count = quads * source.height() * source.channels();
   Grid grid(ceil_div(count, kCopyThreads), kCopyThreads);
-  const auto [row, quad] = divide(grid.item(), quads);
-  const auto [z, y] = divide(row, source.height());
+  const auto [row, quad] = quotient_and_rest(grid.item(), quads);
+  const auto [z, y] = quotient_and_rest(row, source.height());
   const std::vector<Expr> position = clamped(source, {quad * kQuad + lane(), y, z});
   const Expr value = convert(source(position));
   Func copy = declare_copy(source, value.type());
@@ -48,8 +55,8 @@ Func transposed_copy(Halide::ImageParam source) {
   const Expr across = ceil_div(source.width(), kSquareSide);
   const Expr down = ceil_div(source.height(), kSquareSide);
   Grid grid(across * down * source.channels(), kCopyThreads);
-  const auto [beyond, square_x] = divide(block(), across);
-  const auto [z, square_y] = divide(beyond, down);
+  const auto [beyond, square_x] = quotient_and_rest(block(), across);
+  const auto [z, square_y] = quotient_and_rest(beyond, down);
   const Expr left = square_x * kSquareSide;
   const Expr top = square_y * kSquareSide;
 

@@ -20,9 +20,38 @@ void spread(const Lowering& lowering, Halide::Stage stage, const std::vector<Var
 
 }  // namespace
 
-std::pair<Expr, Expr> divide(const Expr& a, const Expr& b) {
-  const Expr quotient = cast<int32_t>(div_round_to_zero(cast<uint32_t>(a), cast<uint32_t>(b)));
+std::pair<Expr, Expr> divide(Lowering& lowering, const Expr& a, const Expr& b) {
+  const Expr shift = lowering.once(63 - count_leading_zeros(max(b, 1) - 1));
+  // Rounded up, this has 32 bits, and its error times `a` never reaches the next integer.
+  const Expr reciprocal = lowering.once(
+      cast<uint32_t>((Expr(uint64_t{1}) << cast<uint64_t>(shift)) / cast<uint64_t>(max(b, 1)) + 1));
+  const Expr product = cast<uint64_t>(cast<uint32_t>(a)) * cast<uint64_t>(reciprocal);
+  const Expr quotient = select(b == 1, a, cast<int32_t>(product >> cast<uint64_t>(shift)));
   return {quotient, a - quotient * b};
+}
+
+Buffers buffers_of(const Lowering& lowering) {
+  const KernelGraph& kernel = lowering.kernel();
+  std::set<int> shifted;
+  for (const NodeId id : kernel.nodes_of<ir::Gather>()) {
+    const Node gather = kernel.graph[id];
+    AxisSet moving = gather.over;
+    for (const auto& [loop, index] : indices_of(gather)) moving |= kernel.graph[index].axes;
+    if (!contains(moving, 0)) continue;
+    for (const NodeId source : kernel.graph.reachable({gather.args[0]})) {
+      if (kernel.graph[source].is<ir::Load>())
+        shifted.insert(kernel.graph[source].as<ir::Load>().slot);
+    }
+  }
+  Buffers buffers;
+  for (const auto& [index, name] : lowering.buffer_names()) {
+    const Buffer& buffer = kernel.kernel.buffers[index];
+    if (buffer.takes_16_bits) buffers.of_any_format.insert(name);
+    if (buffer.dims.empty() || !contains(buffer.dims[0], 0) || shifted.contains(index)) continue;
+    buffers.in_quads.insert(name);
+    buffers.inner_extent = lowering.extent(0);
+  }
+  return buffers;
 }
 
 int vector_lanes(const Lowering& lowering) { return lowering.real().bits() == 32 ? kQuad : 1; }
@@ -36,17 +65,28 @@ Items::Items(Lowering& lowering, AxisSet loops, int lanes)
     count *= extents_.back();
     estimate *= cast<double>(lowering.extent(loop));
   }
+  for (size_t index = 1; index < extents_.size(); ++index) {
+    Expr beyond = 1;
+    for (size_t outer = index; outer < extents_.size(); ++outer) beyond *= extents_[outer];
+    has_more_.push_back(lowering.once(min(beyond - 1, 1)));
+  }
   // Loops that no one tensor has may multiply to more than the planner has checked.
   if (extents_.size() > 1) lowering.require(estimate <= Expr(0x1p31 - 0x1p20));
   count_ = lowering.once(count);
+}
+
+std::pair<Expr, Expr> Items::take_apart(const Expr& item, size_t index) const {
+  if (index + 1 == extents_.size()) return {0, item};
+  const Expr quotient = divide(*lowering_, item, extents_[index]).first * has_more_[index];
+  return {quotient, item - quotient * extents_[index]};
 }
 
 void Items::place(Point& point, const Expr& item) const {
   Expr rest = min(item, count_ - 1);
   const std::vector<int> loops = members(loops_);
   for (size_t index = 0; index < loops.size(); ++index) {
-    Expr position = rest;
-    if (index + 1 < loops.size()) std::tie(rest, position) = divide(rest, extents_[index]);
+    Expr position;
+    std::tie(rest, position) = take_apart(rest, index);
     const Expr last = lowering_->extent(loops[index]) - 1;
     if (index == 0 && lanes_ > 1) position = min(position * lanes_ + lane(), last);
     point.at[loops[index]] = promise_clamped(position, 0, last);
@@ -61,9 +101,10 @@ Point Items::at(const Expr& item) const {
 
 Expr Items::has(const Expr& item) const {
   if (lanes_ == 1) return item < count_;
-  const Expr first = extents_.size() == 1 ? min(item, count_ - 1)
-                                          : divide(min(item, count_ - 1), extents_[0]).second;
-  return item < count_ && first * lanes_ + lane() < lowering_->extent(0);
+  const Expr first = take_apart(min(item, count_ - 1), 0).second;
+  const Expr length = lowering_->extent(0);
+  return item < count_ &&
+         (lowering_->once(length % lanes_) == 0 || first * lanes_ + lane() < length);
 }
 
 Grid::Grid(Lowering& lowering, const Items& items)
@@ -105,8 +146,15 @@ void Grid::write(Func target, const Writes& writes) {
   Halide::Stage update = target.update(index);
   update.allow_race_conditions().gpu_blocks(r[3]).gpu_threads(r[2]);
   if (writes.lanes > 1) update.vectorize(r[0]);
+  if (writes.reads_first) {
+    const Halide::RVar all("all");
+    update.split(r[1], all, r[1], writes.turns);
+    keep_in_registers(results, Halide::LoopLevel(target, all), writes.lanes);
+    results.bound(turn(), 0, writes.turns).unroll(turn());
+  } else {
+    keep_in_registers(results, Halide::LoopLevel(target, r[1]), writes.lanes);
+  }
   if (is_const(writes.turns)) update.unroll(r[1]);
-  keep_in_registers(results, Halide::LoopLevel(target, r[1]), writes.lanes);
   if (first_write_) {
     update.compute_with(*first_write_);
     return;
@@ -154,12 +202,17 @@ std::vector<std::vector<int>> unwritten_groups(const Lowering& lowering) {
 void write_output(Lowering& lowering, const std::vector<int>& group,
                   const std::function<void(const Grid&, const Point&, int lanes)>& prepare) {
   const Items items(lowering, lowering.kernel().loops_of(group[0]), vector_lanes(lowering));
-  Grid grid(lowering, items);
-  Point point = items.at(grid.item());
+  const int threads = lowering.knobs().block_threads;
+  const int turns = prepare || items.lanes() == 1 ? 1 : lowering.knobs().item_vectors;
+  Grid grid(lowering.once(ceil_div(items.count(), threads * turns)), threads);
+  const Expr first = block() * (threads * turns) + thread();
+  // Beyond the end a thread repeats its own first item, which no other thread writes.
+  const Expr later = first + turn() * threads;
+  Point point = items.at(turns == 1 ? first : select(later < items.count(), later, first));
   if (prepare) prepare(grid, point, items.lanes());
   grid.write(lowering.declare_output(group),
              {lowering.position(group[0], point), lowering.results(group, point),
-              grid.item() < items.count(), items.lanes()});
+              first < items.count(), items.lanes(), turns, turns > 1});
 }
 
 void write_stage(Lowering& lowering, const Stage& stage, Grid& grid, const Writes& writes) {

@@ -14,8 +14,10 @@ inline Var turn() { return {"turn"}; }
 inline Var thread() { return {"thread"}; }
 inline Var block() { return {"block"}; }
 
-/// For a >= 0 and b > 0, which spares the GPU the handling of signs and of zero.
-std::pair<Expr, Expr> divide(const Expr& a, const Expr& b);
+/// For a >= 0 and b > 0, where `b` is the same in all threads. It takes a product and a shift.
+std::pair<Expr, Expr> divide(Lowering& lowering, const Expr& a, const Expr& b);
+
+Buffers buffers_of(const Lowering& lowering);
 
 /// The lanes of a vector in this kernel.
 int vector_lanes(const Lowering& lowering);
@@ -36,10 +38,14 @@ class Items {
   [[nodiscard]] Expr has(const Expr& item) const;
 
  private:
+  /// The item's number in the loops beyond number `index`, and its position in that one.
+  [[nodiscard]] std::pair<Expr, Expr> take_apart(const Expr& item, size_t index) const;
+
   Lowering* lowering_;
   AxisSet loops_;
   int lanes_;
-  std::vector<Expr> extents_;  ///< In items.
+  std::vector<Expr> extents_;   ///< In items.
+  std::vector<Expr> has_more_;  ///< 0 if the loops beyond have one point, and else 1.
   Expr count_;
 };
 
@@ -50,6 +56,8 @@ struct Writes {
   Expr condition;  ///< Not in terms of lane().
   int lanes = 1;
   Expr turns = 1;  ///< Unrolled if it is a constant.
+  /// The loads of all turns are under way at once. The condition must then be the same in each.
+  bool reads_first = false;
 };
 
 /// One launch.

@@ -22,9 +22,9 @@ struct Shares {
              lowering.knobs().block_threads) {
     const Expr item = min(grid.item(), count - 1);
     if (along_lines) {
-      std::tie(line, part) = divide(item, parts);
+      std::tie(line, part) = divide(lowering, item, parts);
     } else {
-      std::tie(part, line) = divide(item, lines.count());
+      std::tie(part, line) = divide(lowering, item, lines.count());
     }
     line = promise_clamped(line, 0, lines.count() - 1);
     part = promise_clamped(part, 0, parts - 1);
@@ -56,7 +56,7 @@ class Scan {
     const Func before = before_groups(within);
 
     Shares shares(lowering_, lines_, chunks_, along_ == 0);
-    const auto [group, in_group] = divide(shares.part, group_size_);
+    const auto [group, in_group] = divide(lowering_, shares.part, group_size_);
     const Expr zero = FloatPolicy::constant(within.type(), 0);
     const Expr carry =
         added(before(shares.line, group),
@@ -113,7 +113,7 @@ class Scan {
     const int threads = lowering_.knobs().block_threads;
     const Expr count = lowering_.once(lines_.count() * groups_);
     RDom r({{1, group_size_ - 1}, {0, threads}, {0, lowering_.once(ceil_div(count, threads))}});
-    const auto [group, unbounded] = divide(r[2] * threads + r[1], lines_.count());
+    const auto [group, unbounded] = divide(lowering_, r[2] * threads + r[1], lines_.count());
     r.where(group * group_size_ + r[0] < chunks_);
     const Expr line = promise_clamped(unbounded, 0, lines_.count() - 1);
     const auto chunk = [&, first = group * group_size_](const Expr& index) {

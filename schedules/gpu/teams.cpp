@@ -52,7 +52,7 @@ Teams::Teams(Lowering& lowering, Items items, const Expr& terms, bool along_term
 
 Expr Teams::split() const {
   if (is_const(splits_)) return 0;
-  return promise_clamped(divide(block(), groups_).first, 0, splits_ - 1);
+  return promise_clamped(divide(lowering_, block(), groups_).first, 0, splits_ - 1);
 }
 
 Expr Teams::member() const {

@@ -198,6 +198,8 @@ Expr Lowering::compute(const Node& node, Point& point) {
         if ((graph()[position].axes & point.guarded) != 0) guarded |= axis_bit(loop);
       }
       const NodeId fill = gather_fill(node);
+      if (slides_with_lanes(node))
+        return masked_gather(node.args[0], positions, value(fill, point), point);
       return gather(node.args[0], positions, fill == kNone ? Expr() : value(fill, point), point,
                     guarded);
     }
@@ -252,6 +254,38 @@ Expr Lowering::gather(NodeId source, const std::map<int, Expr>& positions, const
   there.guarded |= guarded;
   const Expr read = value(source, there);
   return fill.defined() ? select(inside, likely(read), cast(read.type(), fill)) : read;
+}
+
+/// Clamped positions would have each lane load by itself, and a window's edges move with its tap.
+bool Lowering::slides_with_lanes(const Node& gather) const {
+  if (is_for_gpu() || gather_fill(gather) == kNone || kernel_.has_authors_code()) return false;
+  const std::set<Pattern> plain{Pattern::Window, Pattern::RowReduce, Pattern::ColumnReduce,
+                                Pattern::RowFused};
+  const auto is_indirect = [](const Node& node) {
+    return !node.uniform && !node.is<ir::Map, ir::Load>();
+  };
+  const auto slides = [&](const auto& entry) {
+    const Node index = graph()[entry.second];
+    return is_map(index, P::Window) && graph()[index.args[0]].axes == 1 &&
+           is_constant(graph()[index.args[2]], 1);
+  };
+  return plain.contains(kernel_.pattern) && std::ranges::any_of(indices_of(gather), slides) &&
+         !graph().any_of(gather.args[0], is_indirect) &&
+         std::ranges::none_of(graph().reachable({gather.args[0]}),
+                              [&](NodeId id) { return providers_.contains(id); });
+}
+
+Expr Lowering::masked_gather(NodeId source, const std::map<int, Expr>& positions, const Expr& fill,
+                             const Point& point) {
+  Point there{point.at, {}, point.guarded == 0 ? always() : point.guard, point.guarded};
+  for (const auto& [loop, position] : positions) {
+    const Expr last = last_position(loop);
+    there.at[loop] = unsafe_promise_clamped(position, 0, last);
+    there.guard = there.guard && 0 <= position && position <= last;
+    there.guarded |= axis_bit(loop);
+  }
+  const Expr read = value(source, there);
+  return select(there.guard, read, cast(read.type(), fill));
 }
 
 std::vector<Expr> Lowering::operands(const Node& node, size_t first, Point& point) {
@@ -464,16 +498,15 @@ std::vector<Halide::Parameter> Lowering::parameters() const {
   return all;
 }
 
-std::set<std::string> Lowering::buffers_of_any_format() const {
-  std::set<std::string> names;
-  for (const auto& [buffer, image] : inputs_) {
-    if (kernel_.kernel.buffers[buffer].takes_16_bits) names.insert(image.name());
-  }
+std::map<int, std::string> Lowering::buffer_names() const {
+  std::map<int, std::string> names;
+  for (const auto& [buffer, image] : inputs_) names[buffer] = image.name();
   for (const auto& [first, output] : outputs_) {
-    int buffer = first;
-    for (const Halide::OutputImageParam& image : output.output_buffers()) {
-      if (kernel_.kernel.buffers[buffer++].takes_16_bits) names.insert(image.name());
-    }
+    const std::vector<std::vector<int>> groups = kernel_.output_groups();
+    const auto group = std::ranges::find(groups, first, [](const auto& each) { return each[0]; });
+    const std::vector<Halide::OutputImageParam> images = output.output_buffers();
+    for (size_t part = 0; part < images.size(); ++part)
+      names[group->at(part)] = images[part].name();
   }
   return names;
 }

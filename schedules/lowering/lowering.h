@@ -104,8 +104,8 @@ class Lowering {
   [[nodiscard]] std::vector<Halide::Parameter> parameters() const;
   /// The names of the strides that the planner may set to 0 under InnerStride::UnitOrSplat.
   [[nodiscard]] std::set<std::string> splat_strides() const;
-  /// The names of the buffers that have Buffer::takes_16_bits.
-  [[nodiscard]] std::set<std::string> buffers_of_any_format() const;
+  /// What the pipeline calls each of the kernel's buffers.
+  [[nodiscard]] std::map<int, std::string> buffer_names() const;
 
  private:
   [[nodiscard]] Halide::Type storage_type(ValueType type) const;
@@ -116,6 +116,10 @@ class Lowering {
   [[nodiscard]] Expr scalar(const Node& node) const {
     return scalars_[node.as<ir::Attribute>().parameter];
   }
+  [[nodiscard]] bool slides_with_lanes(const Node& gather) const;
+  /// As gather(), with loads of whole vectors that leave out the lanes outside.
+  Expr masked_gather(NodeId source, const std::map<int, Expr>& positions, const Expr& fill,
+                     const Point& point);
   Expr load(const Node& node, const Point& point);
   Expr map(const Node& node, Point& point);
   Expr arithmetic(const Node& node, Point& point);

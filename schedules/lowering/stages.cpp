@@ -19,6 +19,14 @@ Expr fold(P primitive, const Expr& a, const Expr& b) {
   return primitive == P::Min ? FloatPolicy::minimum(a, b) : FloatPolicy::maximum(a, b);
 }
 
+/// Rows of several tables, as in message passing. They are short, and a masked store is slow.
+bool looks_up_rows(const KernelGraph& kernel) {
+  return kernel.kernel.lookups == 0 &&
+         std::ranges::count_if(kernel.nodes_of<ir::Gather>(), [&](NodeId id) {
+           return reads_data(kernel.graph, kernel.graph[id].args[1]);
+         }) > 1;
+}
+
 class StageFinder {
  public:
   explicit StageFinder(const KernelGraph& kernel) : graph_(kernel.graph) {
@@ -238,6 +246,18 @@ Func reduce_in_order(Lowering& lowering, const Stage& stage, Point point,
   return running;
 }
 
+Expr empty_scatter(const Node& node, Halide::Type type) {
+  const double least = node.type == ValueType::Real ? -kInfinity : -1;
+  return FloatPolicy::constant(type, node.primitive() == P::Add ? 0 : least);
+}
+
+bool has_many_selects(const KernelGraph& kernel) {
+  constexpr int kMany = 6;
+  return std::ranges::count_if(kernel.graph.nodes(), [&](const Node& node) {
+           return is_map(node, P::Select) && contains(kernel.graph[node.args[0]].axes, 0);
+         }) >= kMany;
+}
+
 Var vector_loop() { return {"vector"}; }
 
 void fuse_into_tasks(Halide::Stage stage, const std::vector<Var>& loops, const Var& task) {
@@ -319,7 +339,7 @@ void write_outputs(Lowering& lowering) {
   const std::vector<std::vector<int>> groups = lowering.kernel().output_groups();
   for (const std::vector<int>& group : groups) {
     const AxisSet loops = lowering.kernel().loops_of(group[0]);
-    const bool is_main = &group == &groups[0];
+    const bool is_main = &group == &groups[0] && !looks_up_rows(lowering.kernel());
     vectorize_and_spread(lowering, lowering.define_output(group), loops,
                          knobs.lanes * (is_main ? knobs.elementwise_vectors : 1));
   }

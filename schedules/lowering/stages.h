@@ -53,6 +53,13 @@ Func reduce_in_order(Lowering& lowering, const Stage& stage, Point point);
 Func reduce_in_order(Lowering& lowering, const Stage& stage, Point point,
                      const std::vector<Var>& args);
 
+/// What a Scatter gives where it has no terms.
+Expr empty_scatter(const Node& node, Halide::Type type);
+
+/// LLVM packs and unpacks the masks of vectors that are wider than a register, which then costs
+/// more than their width gains.
+bool has_many_selects(const KernelGraph& kernel);
+
 /// The loop of vectors that vectorize_and_spread() leaves innermost.
 Var vector_loop();
 

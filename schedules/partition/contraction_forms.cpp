@@ -351,9 +351,7 @@ std::vector<KernelGraph> contraction_forms(Definition& definition, const StepAxe
     if (!convolution || !with_routes) return forms;
     const std::vector<KernelGraph> routes = Routes(definition, axes, *convolution).find();
     forms.insert(forms.end(), routes.begin(), routes.end());
-    if (std::has_single_bit(convolution->images)) {
-      forms[0].pieces = std::countr_zero(convolution->images);
-    }
+    if (convolution->images != 0) forms[0].pieces = std::countr_zero(convolution->images);
     return forms;
   }
   const bool swaps = graph[contraction.b].is<ir::Load>();

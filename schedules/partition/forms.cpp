@@ -1,6 +1,7 @@
 // The forms of a step: one kernel for each choice of its innermost loop.
 #include <algorithm>
 
+#include "schedules/partition/short_sums.h"
 #include "schedules/partition/step_axes.h"
 
 namespace halograd::internal {
@@ -32,8 +33,12 @@ std::vector<KernelGraph> forms_by_inner_loop(const StepAxes& axes) {
   const AxisSet domain = axes.iterated();
   const int lead = axes.slot_covering(domain);
   std::vector<KernelGraph> forms;
-  for (Order order : {axes.order_of(lead, false, true), axes.order_of(lead, false, false),
-                      axes.order_of(lead, true, true)}) {
+  std::vector orders{axes.order_of(lead, false, true), axes.order_of(lead, false, false),
+                     axes.order_of(lead, true, true)};
+  // Over all pairs of points, vectors are best filled with points rather than coordinates.
+  if (const int pairs = axes.slot_of_pairs(); pairs != kNone)
+    orders.push_back(axes.order_of(pairs, false, true));
+  for (Order& order : orders) {
     std::erase_if(order, [&](int axis) { return !contains(domain, axis); });
     KernelGraph form = axes.build(axes.loops_for(order));
     const auto same = [&](const KernelGraph& other) {
@@ -62,6 +67,14 @@ std::vector<KernelGraph> kernel_forms(Definition& definition, const std::vector<
     if (forms[last].pattern == Pattern::Window)
       return {forms.begin() + static_cast<ptrdiff_t>(last), forms.end()};
   }
+  const auto has_taps = [&](NodeId id) { return sums_windows(definition.graph, id); };
+  const bool is_wide =
+      axes.outgrows_its_slots()
+          ? definition.outgrows_inputs(definition.variant.slots[writes[0]].axes()) ||
+                std::ranges::any_of(axes.nodes(), has_taps)
+          : definition.outgrows(axes.iterated());
+  if (with_routes && is_wide && !definition.keeps_forward_whole)
+    add_short_sums(definition.graph, forms, false);
   return forms;
 }
 

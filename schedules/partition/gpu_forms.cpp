@@ -22,21 +22,6 @@ bool fuses_rows(const KernelGraph& kernel) {
          kernel.loops_of(kernel.output_groups()[0][0]) == (first.axes | first.over);
 }
 
-AxisSet axes_of(const KernelGraph& form, AxisSet loops) {
-  AxisSet axes = 0;
-  for (const int loop : members(loops)) axes |= form.kernel.loops[loop].axes;
-  return axes;
-}
-
-void add_route(std::vector<KernelGraph>& forms, KernelGraph form, Pattern pattern,
-               const Condition& when) {
-  form.pattern = pattern;
-  form.kernel.pattern = pattern_name(pattern);
-  form.kernel.when = when.id();
-  form.only_f32 = true;
-  forms.push_back(std::move(form));
-}
-
 /// One block for each of a few long rows would leave the device idle.
 Condition has_few_long_rows(Graph& graph, const KernelGraph& form) {
   constexpr int kFewRows = 128;
@@ -123,39 +108,6 @@ std::vector<KernelGraph> contraction_forms(Graph& graph, const StepAxes& axes, c
   return forms;
 }
 
-/// Whether the form has one level of reductions, from which its one output group follows in place.
-bool is_one_reduction(const KernelGraph& form) {
-  if (form.pattern != Pattern::RowReduce && form.pattern != Pattern::ColumnReduce) return false;
-  const std::vector<NodeId> reductions = form.nodes_of<ir::Reduce>();
-  const std::vector<std::vector<int>> groups = form.output_groups();
-  const AxisSet loops = form.loops_of(groups[0][0]);
-  const auto is_like_first = [&](NodeId id) {
-    const Node node = form.graph[id];
-    return node.axes == loops && node.over == form.graph[reductions[0]].over &&
-           !form.graph.any_of(node.args[0], is_reduce);
-  };
-  return groups.size() == 1 && loops != 0 && std::ranges::all_of(reductions, is_like_first) &&
-         form.nodes_of<ir::Scatter, ir::Adjoint>().empty() && is_read_in_place(form, loops);
-}
-
-/// Many short sums need no teams, and their partial results would be as large as their terms.
-void add_short_sums(Graph& graph, std::vector<KernelGraph>& forms) {
-  constexpr int kFewTerms = 32;
-  constexpr int kManyResults = 2048;
-  std::vector<KernelGraph> routes;
-  for (const KernelGraph& form : forms) {
-    if (!is_one_reduction(form)) continue;
-    const Node reduction = form.graph[form.nodes_of<ir::Reduce>()[0]];
-    Condition when = Condition(graph)
-                         .below(graph.extent(axes_of(form, reduction.over)), kFewTerms)
-                         .at_least(graph.extent(axes_of(form, reduction.axes)), kManyResults);
-    if (form.kernel.when != kNone) when = when.with(form.kernel.when);
-    add_route(routes, form, Pattern::Window, when);
-  }
-  // Of routes that cost the same, the first is taken.
-  forms.insert(forms.begin() + 1, routes.begin(), routes.end());
-}
-
 std::vector<KernelGraph> all_forms(Definition& definition, const StepAxes& axes, bool with_routes) {
   if (axes.plain() != nullptr) return {plain_form(axes)};
   if (axes.reads_its_result()) return {repair_form(axes)};
@@ -172,7 +124,7 @@ std::vector<KernelGraph> all_forms(Definition& definition, const StepAxes& axes,
 std::vector<KernelGraph> forms(Definition& definition, const std::vector<int>& writes,
                                bool with_routes) {
   std::vector<KernelGraph> found = all_forms(definition, {definition, writes}, with_routes);
-  if (with_routes) add_short_sums(definition.graph, found);
+  if (with_routes) add_short_sums(definition.graph, found, true);
   for (KernelGraph& form : found) {
     // Any form takes any strides, so the others only add speed.
     if (form.kernel.when == kNone) form.only_f32 = &form != found.data();
@@ -185,13 +137,6 @@ std::vector<KernelGraph> forms(Definition& definition, const std::vector<int>& w
     }
   }
   return found;
-}
-
-bool is_read_in_place(const KernelGraph& kernel, AxisSet loops) {
-  return std::ranges::none_of(kernel.graph.nodes(), [&](const Node& node) {
-    return (node.is<ir::Gather, ir::Scatter, ir::Adjoint>()) && (node.over & loops) != 0 &&
-           kernel.graph.any_of(node.args[0], is_reduce);
-  });
 }
 
 std::vector<NodeId> fused_reductions(const KernelGraph& kernel) {

@@ -4,10 +4,9 @@
 
 #include "ops/ir/masks.h"
 #include "ops/ir/op_kernels.h"
-#include "schedules/partition/blocks.h"
 #include "schedules/partition/gpu_forms.h"
+#include "schedules/partition/phases.h"
 #include "schedules/partition/step_axes.h"
-#include "schedules/partition/steps.h"
 
 namespace halograd::internal {
 namespace {
@@ -44,20 +43,51 @@ class Partitioner {
     const std::vector<int> results = definition_.written({Role::Output, Role::NewState});
     const bool all_wanted = std::all_of(results.begin(), results.end(),
                                         [&](int slot) { return whole[slot].present == kNone; });
-    variant.check = steps_of("check", checks, false);
-    variant.forward = steps_of("forward", results, all_wanted);
-    if (definition_.op.vjp != Source::Composite)
-      variant.vjp = steps_of("vjp", definition_.written({Role::Gradient}), false);
-    variant.jvp = steps_of("jvp", definition_.written({Role::OutputTangent}), true);
+    const std::vector<int> gradients = definition_.written({Role::Gradient});
+    std::map<NodeId, int> homes;
+    for (const KeptValue& kept : definition_.kept) homes[kept.value] = kept.slot;
+    variant.check = steps_of("check", checks, {});
+    variant.forward = steps_of("forward", results, {.all_wanted = all_wanted, .homes = homes});
+    definition_.keeps_forward_whole = false;
+    if (definition_.op.vjp != Source::Composite) add_vjp(gradients);
+    variant.jvp = steps_of("jvp", definition_.written({Role::OutputTangent}), {.all_wanted = true});
     std::copy(whole.begin(), whole.end(), variant.slots.begin());
     variant.nodes = definition_.graph.nodes();
     return variant;
   }
 
  private:
-  Steps steps_of(const std::string& pass, const std::vector<int>& slots, bool all_wanted) {
-    const std::vector<std::vector<int>> groups = find_steps(definition_, slots, all_wanted);
-    const Blocking blocking = pass == "check" ? Blocking() : split_into_blocks(definition_, groups);
+  /// It starts with the forward steps of the residuals, which a call that has those leaves out.
+  void add_vjp(const std::vector<int>& gradients) {
+    Graph& graph = definition_.graph;
+    Variant& variant = definition_.variant;
+    const bool has_bands = std::ranges::any_of(
+        variant.forward, [](const Step& step) { return step.mask.row != kNone; });
+    StepOptions options;
+    Replacements of_values, of_loads;
+    std::vector<int> always;
+    for (const KeptValue& kept : definition_.kept) {
+      const NodeId load = definition_.load(kept.slot);
+      if (kept.when == kNone) {
+        always.push_back(kept.slot);
+        of_values[kept.value] = load;
+      } else {
+        of_loads[load] = replace_known(graph, kept.value, of_values);
+        // Masked tiles are never written.
+        if (has_bands) continue;
+        options.homes[of_loads[load]] = kept.slot;
+      }
+      variant.residuals.push_back({kept.slot, kept.when});
+    }
+    for (const auto& [slot, value] : definition_.with_kept)
+      variant.slots[slot].value = replace_known(graph, value, of_loads);
+    for (const Step* step : needed_steps(variant.forward, always)) variant.vjp.push_back(*step);
+    std::ranges::move(steps_of("vjp", gradients, options), std::back_inserter(variant.vjp));
+  }
+
+  Steps steps_of(const std::string& pass, const std::vector<int>& slots,
+                 const StepOptions& options) {
+    const auto [groups, phases] = find_program(definition_, slots, options);
     const OpDescriptor& op = definition_.op;
     const bool takes_integers = op.integers != Integers::None &&
                                 definition_.variant.integer_result != IntegerResult::Float32 &&
@@ -70,7 +100,7 @@ class Partitioner {
 
     Steps steps;
     for (const std::vector<int>& writes : groups) {
-      Step step{.writes = writes, .blocked = blocking.axes, .triangle = blocking.triangle};
+      Step step{.writes = writes};
       const std::vector<NodeId> values = definition_.values_of(writes);
       for (const NodeId id : definition_.graph.reachable(values)) {
         const Node node = definition_.graph[id];
@@ -95,7 +125,20 @@ class Partitioner {
       }
       steps.push_back(std::move(step));
     }
-    return steps;
+    Steps program;
+    const int first = phases_;
+    for (const Phase& phase : phases) {
+      for (const size_t index : phase.steps) {
+        Step& step = program.emplace_back(steps[index]);
+        step.blocked = phase.blocked;
+        step.mask = phase.mask;
+        // Without blocks they mean nothing, and as defaults they take no room in a pack.
+        step.phase = phase.blocked == 0 ? 0 : phases_;
+        step.blocks_of = phase.blocked == 0 ? 0 : first;
+      }
+      ++phases_;
+    }
+    return program;
   }
 
   std::vector<KernelGraph> forms_of(const std::vector<int>& writes, bool with_routes) const {
@@ -154,6 +197,7 @@ class Partitioner {
   Definition& definition_;
   const PartitionOptions& options_;
   std::vector<KernelJob>& jobs_;
+  int phases_ = 1;
 };
 
 }  // namespace

@@ -34,7 +34,7 @@ bool is_window(const KernelGraph& kernel, const std::vector<NodeId>& reductions)
 Pattern classify(const KernelGraph& kernel) {
   const std::vector<NodeId> reductions = kernel.nodes_of<ir::Reduce>();
   const Node result = kernel.graph[kernel.values.back()];
-  if (result.is<ir::Scatter>()) return Pattern::Scatter;
+  if (!summed_scatters(kernel.graph, kernel.values.back()).empty()) return Pattern::Scatter;
   if (result.is<ir::Scan>()) return Pattern::Scan;
   if (!kernel.nodes_of<ir::Recurrence>().empty()) return Pattern::Recurrence;
   if (reductions.empty()) return Pattern::Elementwise;

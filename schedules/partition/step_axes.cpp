@@ -85,6 +85,17 @@ int StepAxes::slot_covering(AxisSet axes) const {
                            [&](int a, int b) { return fit(a) < fit(b); });
 }
 
+bool StepAxes::outgrows_its_slots() const {
+  return !definition_.keeps_forward_whole &&
+         !is_subset(iterated(), slot_at(slot_covering(iterated())).axes());
+}
+
+int StepAxes::slot_of_pairs() const {
+  const auto pairs = std::ranges::find_if(
+      slots_, [&](int slot) { return definition_.outgrows_inputs(slot_at(slot).axes()); });
+  return outgrows_its_slots() && pairs != slots_.end() ? *pairs : kNone;
+}
+
 bool StepAxes::has_channels(int slot) const {
   const std::vector<Term>& shape = slot_at(slot).shape;
   if (shape.size() < 3 || shape[1].kind == Term::Kind::Ones) return false;
@@ -150,6 +161,17 @@ void finish_form(KernelGraph& form, Pattern pattern, int lead) {
   kernel.pattern = pattern_name(pattern);
   for (size_t buffer = 0; buffer < kernel.buffers.size(); ++buffer) {
     if (kernel.buffers[buffer].slot == lead) kernel.lead = static_cast<int>(buffer);
+  }
+  kernel.lookups = 0;
+  for (const NodeId id : form.nodes_of<ir::Gather, ir::Scatter>()) {
+    const auto differs_by_lane = [&](const auto& index) {
+      return contains(form.graph[index.second].axes, 0) && reads_data(form.graph, index.second);
+    };
+    const Node node = form.graph[id];
+    if (std::ranges::any_of(indices_of(node), differs_by_lane)) ++kernel.lookups;
+    // Along its own axis a scatter has no vectors, so it computes its terms one by one too.
+    if (node.is<ir::Scatter>() && contains(node.over, 0))
+      kernel.lookups += form.graph[node.args[0]].is<ir::Load>() ? 1 : 2;
   }
   kernel.in_place = pattern == Pattern::Elementwise && form.output_groups().size() == 1 &&
                     form.nodes_of<ir::Gather>().empty() &&

@@ -35,6 +35,10 @@ class StepAxes {
   [[nodiscard]] AxisSet iterated() const;
   /// The tensor with most of `axes` and fewest others.
   [[nodiscard]] int slot_covering(AxisSet axes) const;
+  /// Whether it walks through more axes than any of its tensors has.
+  [[nodiscard]] bool outgrows_its_slots() const;
+  /// If so, one of those that outgrows the op's inputs, or else kNone.
+  [[nodiscard]] int slot_of_pairs() const;
   [[nodiscard]] bool has_channels(int slot) const;
   [[nodiscard]] Order order_of(int slot, bool channels_last, bool picked_inside) const;
 

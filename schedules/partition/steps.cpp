@@ -6,7 +6,9 @@
 
 #include "ops/ir/masks.h"
 #include "ops/ir/matchers.h"
+#include "ops/ir/products.h"
 #include "ops/ir/recurrences.h"
+#include "schedules/partition/stores.h"
 
 namespace halograd::internal {
 namespace {
@@ -15,21 +17,53 @@ using P = Primitive;
 
 class StepFinder {
  public:
-  explicit StepFinder(Definition& definition) : definition_(definition), graph_(definition.graph) {}
+  StepFinder(Definition& definition, const StepOptions& options)
+      : definition_(definition), graph_(definition.graph), options_(options) {}
 
-  std::vector<std::vector<int>> find(std::vector<int> slots, bool all_wanted) {
+  FoundSteps find(std::vector<int> slots) {
     for (const int slot : slots) {
       NodeId& value = definition_.variant.slots[slot].value;
-      value = with_masked_operands(value);
+      value = prepared(value);
     }
+    for (const auto& [id, slot] : options_.homes) homes_[prepared(id)] = slot;
     cut_recurrences(slots);
-    cut_shared_operands(slots);
+    std::set<NodeId> given = shared_operands(slots);
+    for (const auto& [id, slot] : homes_) given.insert(id);
+    Stores stores =
+        definition_.keeps_forward_whole ? Stores() : choose_stores(definition_, slots, given);
+    if (options_.cuts_folds) {
+      for (const NodeId value : definition_.values_of(slots)) stores.folds.erase(value);
+      stores.nodes.merge(stores.folds);
+    }
+    for (const NodeId id : stores.nodes) cut(id);
+    group_results(slots);
+
+    FoundSteps found{steps_};
+    for (const std::vector<int>& step : steps_) {
+      for (const int slot : step) {
+        const Slot& info = definition_.variant.slots[slot];
+        const auto kept = std::ranges::find(definition_.kept, slot, &KeptValue::slot);
+        if (info.role != Role::Temporary || (kept != definition_.kept.end() && kept->when == kNone))
+          continue;
+        if (definition_.outgrows(info.axes()) || stores.streamed.contains(info.axes()))
+          found.streamed.insert(slot);
+      }
+    }
+    return found;
+  }
+
+ private:
+  NodeId prepared(NodeId value) {
+    return with_masked_operands(with_plain_contractions(definition_, value));
+  }
+
+  void group_results(const std::vector<int>& slots) {
     std::vector<int> together;
-    bool shares_work = all_wanted;
+    bool shares_work = options_.all_wanted;
     for (const int slot : slots) {
       const bool alone = isolate(slot);
       const NodeId value = definition_.variant.slots[slot].value;
-      if (alone || graph_[value].is<ir::Load>()) {
+      if (alone || graph_[value].is<ir::Load>() || has_loops_of_its_own(value)) {
         steps_.push_back({slot});
       } else {
         together.push_back(slot);
@@ -41,10 +75,17 @@ class StepFinder {
     } else {
       for (const int slot : together) steps_.push_back({slot});
     }
-    return steps_;
   }
 
- private:
+  /// Such a sum shares no pass over memory with other results, and wants its own innermost loop.
+  [[nodiscard]] bool has_loops_of_its_own(NodeId value) const {
+    return std::ranges::any_of(graph_.reachable({value}), [&](NodeId id) {
+      const Node node = graph_[id];
+      return !steps_.empty() && is_reduce(node) && definition_.outgrows(node.axes | node.over) &&
+             reads_data(graph_, id);
+    });
+  }
+
   /// Zeroes an operand of each masked contraction, so that its kernel can do without the
   /// mask.
   NodeId with_masked_operands(NodeId root) {
@@ -148,7 +189,7 @@ class StepFinder {
 
   /// An operand that holds a contraction itself is cut first, so that other values read it too. So
   /// is a contraction under a mask, which both the operand and the repair need.
-  void cut_shared_operands(const std::vector<int>& slots) {
+  std::set<NodeId> shared_operands(const std::vector<int>& slots) {
     std::vector<NodeId> roots;
     roots.reserve(slots.size());
     for (const int slot : slots) roots.push_back(definition_.variant.slots[slot].value);
@@ -167,13 +208,14 @@ class StepFinder {
         }
       }
     }
-    for (const NodeId operand : operands) cut(operand);
+    return operands;
   }
 
   /// Computes `id` in a step of its own, and gives the load that reads the result.
   NodeId cut(NodeId id) {
     if (const auto found = cuts_.find(id); found != cuts_.end()) return found->second;
-    const int slot = definition_.temporary(id, "temporary");
+    const int slot = homes_.contains(id) ? homes_[id] : definition_.temporary(id, "temporary");
+    definition_.variant.slots[slot].value = id;
     isolate(slot);
     steps_.push_back({slot});
     return cuts_[id] = definition_.load(slot);
@@ -185,7 +227,8 @@ class StepFinder {
     NodeId b = contraction.b;
     if (is_window_gather(graph_, a)) {
       std::vector<NodeId> args = graph_[a].args;
-      if (graph_.any_of(args[0], needs_a_stage)) args[0] = cut(args[0]);
+      if (graph_.any_of(args[0], needs_a_stage) || is_window_gather(graph_, args[0]))
+        args[0] = cut(args[0]);
       a = graph_.with_args(a, args);
     } else if (!graph_[a].is<ir::Load>()) {
       a = cut(a);
@@ -207,15 +250,6 @@ class StepFinder {
       return id == sum || !std::ranges::binary_search(graph_.reachable({id}), sum) ||
              (node.is<ir::Map>() && std::ranges::count(kPassing, node.primitive()) != 0);
     });
-  }
-
-  static bool needs_a_stage(const Node& node) {
-    return node.is<ir::Reduce, ir::Adjoint, ir::Recurrence>() || stands_alone(node);
-  }
-
-  /// Such a node is computed by a step that does nothing else.
-  static bool stands_alone(const Node& node) {
-    return node.is<ir::Scatter, ir::Plain, ir::Scan, ir::Sorted>();
   }
 
   /// The contraction that `value` can finish in its own kernel, by elementwise work alone.
@@ -247,39 +281,69 @@ class StepFinder {
   /// another innermost loop than the slot does.
   void cut_foreign_reductions(int slot) {
     const Slot before = definition_.variant.slots[slot];
-    const NodeId value = graph_.substitute(before.value, [&](NodeId id) {
+    std::map<std::pair<AxisSet, AxisSet>, std::vector<NodeId>> siblings;
+    const auto with_foreign = [&](const std::function<NodeId(NodeId)>& replace) {
+      return graph_.substitute(before.value, [&](NodeId id) {
+        const Node node = graph_[id];
+        if (node.is<ir::Map>()) return kNone;
+        const bool foreign = is_reduce(node) && (node.over & before.axes()) == 0 &&
+                             node.axes != 0 && is_subset(node.axes, before.axes()) &&
+                             node.axes != before.axes();
+        return foreign ? replace(id) : id;
+      });
+    };
+    with_foreign([&](NodeId id) {
       const Node node = graph_[id];
-      if (node.is<ir::Map>()) return kNone;
-      const bool foreign = is_reduce(node) && (node.over & before.axes()) == 0 && node.axes != 0 &&
-                           is_subset(node.axes, before.axes()) && node.axes != before.axes();
-      return foreign ? cut(id) : id;
+      if (!match_contraction(graph_, id) && !graph_.any_of(node.args[0], needs_a_stage))
+        siblings[{node.axes, node.over}].push_back(id);
+      return id;
     });
+    for (const auto& [axes, nodes] : siblings) cut_together(nodes);
+    const NodeId value = with_foreign([&](NodeId id) { return cut(id); });
     definition_.variant.slots[slot].value = value;
+  }
+
+  /// In one pass. They must need no other step.
+  void cut_together(const std::vector<NodeId>& nodes) {
+    std::vector<int> writes;
+    for (const NodeId id : nodes) {
+      if (cuts_.contains(id) || homes_.contains(id)) continue;
+      writes.push_back(definition_.temporary(id, "temporary"));
+      cuts_[id] = definition_.load(writes.back());
+    }
+    if (!writes.empty()) steps_.push_back(writes);
+  }
+
+  [[nodiscard]] bool is_loner(NodeId id) const {
+    return stands_alone(graph_[id]) || !summed_scatters(graph_, id).empty();
+  }
+
+  NodeId without_loners(NodeId value) {
+    return graph_.substitute(
+        value, [&](NodeId id) { return is_loner(id) || cuts_.contains(id) ? cut(id) : kNone; });
+  }
+
+  NodeId with_plain_arguments(NodeId loner) {
+    const Node root = graph_[loner];
+    std::vector<NodeId> args = root.args;
+    for (NodeId& arg : args) {
+      if (root.is<ir::Map>()) {
+        arg = with_plain_arguments(arg);
+        continue;
+      }
+      arg = without_loners(arg);
+      const bool must_be_stored =
+          root.is<ir::Sorted>() && !graph_[arg].uniform && !graph_[arg].is<ir::Load>();
+      if (must_be_stored || graph_.any_of(arg, needs_a_stage)) arg = cut(arg);
+    }
+    return graph_.with_args(loner, args);
   }
 
   bool isolate_loner(int slot) {
     const Slot before = definition_.variant.slots[slot];
-    const Node root = graph_[before.value];
-    const bool whole =
-        stands_alone(root) && root.axes == before.axes() && !cuts_.contains(before.value);
-    const auto without_loners = [&](NodeId value) {
-      return graph_.substitute(value, [&](NodeId id) {
-        return stands_alone(graph_[id]) || cuts_.contains(id) ? cut(id) : kNone;
-      });
-    };
-    NodeId value = kNone;
-    if (whole) {
-      std::vector<NodeId> args = root.args;
-      for (NodeId& arg : args) {
-        arg = without_loners(arg);
-        const bool must_be_stored =
-            root.is<ir::Sorted>() && !graph_[arg].uniform && !graph_[arg].is<ir::Load>();
-        if (must_be_stored || graph_.any_of(arg, needs_a_stage)) arg = cut(arg);
-      }
-      value = graph_.with_args(before.value, args);
-    } else {
-      value = without_loners(before.value);
-    }
+    const bool whole = is_loner(before.value) && graph_[before.value].axes == before.axes() &&
+                       !cuts_.contains(before.value);
+    const NodeId value = whole ? with_plain_arguments(before.value) : without_loners(before.value);
     definition_.variant.slots[slot].value = value;
     return whole;
   }
@@ -304,15 +368,17 @@ class StepFinder {
 
   Definition& definition_;
   Graph& graph_;
+  const StepOptions& options_;
+  std::map<NodeId, int> homes_;
   std::map<NodeId, NodeId> cuts_;
   std::vector<std::vector<int>> steps_;
 };
 
 }  // namespace
 
-std::vector<std::vector<int>> find_steps(Definition& definition, const std::vector<int>& slots,
-                                         bool all_wanted) {
-  return StepFinder(definition).find(slots, all_wanted);
+FoundSteps find_steps(Definition& definition, const std::vector<int>& slots,
+                      const StepOptions& options) {
+  return StepFinder(definition, options).find(slots);
 }
 
 }  // namespace halograd::internal

@@ -31,8 +31,8 @@ constexpr const char* kAtomics = R"(
 HG_ATOMIC(hg_atomic_add_f32, float, uint, atomic_cmpxchg, before + term)
 HG_ATOMIC(hg_atomic_add_f64, double, ulong, atom_cmpxchg, before + term)
 HG_ATOMIC(hg_atomic_add_i64, long, ulong, atom_cmpxchg, seen + as_ulong(term))
-HG_ATOMIC(hg_atomic_max_f32, float, uint, atomic_cmpxchg, max(before, term))
-HG_ATOMIC(hg_atomic_max_f64, double, ulong, atom_cmpxchg, max(before, term))
+HG_ATOMIC(hg_atomic_max_f32, float, uint, atomic_cmpxchg, (term < before || isnan(before) ? before : term))
+HG_ATOMIC(hg_atomic_max_f64, double, ulong, atom_cmpxchg, (term < before || isnan(before) ? before : term))
 HG_ATOMIC(hg_atomic_max_i64, long, ulong, atom_cmpxchg, max(before, term))
 )";
 

@@ -81,6 +81,15 @@ class Backend : public IRMutator {
   int64_t private_size_ = 0;
 };
 
+/// NaN wins. The back end loops on an exchange for this, but has an instruction for integers.
+Expr largest(const Expr& a, const Expr& b) {
+  if (!a.type().is_float()) return max(a, b);
+  const auto strictly = [](Call::IntrinsicOp test, const Expr& x, const Expr& y) {
+    return Call::make(Halide::Bool(), test, {x, y}, Call::PureIntrinsic);
+  };
+  return select(strictly(Call::strict_lt, b, a) || !strictly(Call::strict_eq, a, a), a, b);
+}
+
 class Cuda : public Backend {
  protected:
   /// The back end would fuse products into sums, and approximate quotients and roots.
@@ -98,7 +107,7 @@ class Cuda : public Backend {
                             const Expr& term) const override {
     const Expr before =
         Load::make(term.type(), store.name, store.index, {}, store.param, store.predicate, {});
-    const Expr after = name == kAtomicAdd ? before + term : max(before, term);
+    const Expr after = name == kAtomicAdd ? before + term : largest(before, term);
     return Atomic::make(
         store.name, "",
         Store::make(store.name, after, store.index, store.param, store.predicate, {}));

@@ -12,16 +12,15 @@ using Halide::Int;
 
 class DevicePasses : public IRMutator {
  public:
-  DevicePasses(std::set<std::string> of_any_format, bool is_cuda)
-      : of_any_format_(std::move(of_any_format)), is_cuda_(is_cuda) {}
+  DevicePasses(Buffers buffers, bool is_cuda) : buffers_(std::move(buffers)), is_cuda_(is_cuda) {}
 
   using IRMutator::mutate;
   Stmt mutate(const Stmt& body) override {
-    return fit_to_backend(split_into_lanes(body, of_any_format_), is_cuda_);
+    return fit_to_backend(split_into_lanes(body, buffers_), is_cuda_);
   }
 
  private:
-  std::set<std::string> of_any_format_;
+  Buffers buffers_;
   bool is_cuda_;
 };
 
@@ -97,9 +96,8 @@ class LaunchThroughContext : public IRMutator {
 
 }  // namespace
 
-void add_passes(Halide::Pipeline& pipeline, const std::set<std::string>& of_any_format,
-                bool is_cuda) {
-  pipeline.add_custom_lowering_pass(new DevicePasses(of_any_format, is_cuda));
+void add_passes(Halide::Pipeline& pipeline, const Buffers& buffers, bool is_cuda) {
+  pipeline.add_custom_lowering_pass(new DevicePasses(buffers, is_cuda));
 }
 
 Halide::Module launcher(const Halide::Module& module, const std::string& source) {

@@ -227,8 +227,8 @@ class SplitLanes : public IRMutator {
 
 }  // namespace
 
-Stmt split_into_lanes(const Stmt& body, const std::set<std::string>& of_any_format) {
-  Arguments arguments(of_any_format);
+Stmt split_into_lanes(const Stmt& body, const Buffers& buffers) {
+  Arguments arguments(buffers);
   const Stmt split = SplitLanes(arguments).mutate(body);
   return arguments.with_facts(split);
 }

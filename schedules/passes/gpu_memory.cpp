@@ -30,6 +30,14 @@ Stmt written(const Parameter& buffer, const Expr& index, const Expr& value) {
   return Store::make(buffer.name(), value, index, buffer, const_true(lanes), {lanes, 0});
 }
 
+Expr handle_of(const Parameter& buffer) {
+  return Variable::make(Halide::type_of<halide_buffer_t*>(), buffer.name() + ".buffer");
+}
+
+Expr of_dimension(const Parameter& buffer, const char* getter, int dim) {
+  return Call::make(Int(32), getter, {handle_of(buffer), dim}, Call::Extern);
+}
+
 Expr joined_lanes(const std::vector<Expr>& lanes) {
   return lanes.size() == 1 ? lanes[0] : Shuffle::make_concat(lanes);
 }
@@ -57,18 +65,30 @@ bool Arguments::is_quad(Type element, const std::vector<Expr>& indices) {
 }
 
 bool Arguments::has_format(const Parameter& buffer) const {
-  return buffer.type() == Float(32) && of_any_format_.contains(buffer.name());
+  return buffer.type() == Float(32) && buffers_.of_any_format.contains(buffer.name());
 }
 
 Expr Arguments::format(const Parameter& buffer) {
-  used_.insert(buffer.name());
+  used_.emplace(buffer.name(), buffer);
   return Variable::make(Int(32), buffer.name() + ".format");
 }
 
 Expr Arguments::is_whole(const Parameter& buffer, const std::vector<Expr>& indices) {
-  used_.insert(buffer.name());
+  used_.emplace(buffer.name(), buffer);
   Expr misfit = Variable::make(Int(32), buffer.name() + ".misaligned") | (indices[0] & (kQuad - 1));
   for (int lane = 1; lane < kQuad; ++lane) misfit = misfit | (indices[lane] ^ (indices[0] + lane));
+  return Variable::make(Int(32), buffer.name() + ".whole") != 0 || misfit == 0;
+}
+
+Expr Arguments::is_always_whole(const Parameter& buffer) const {
+  if (!buffers_.in_quads.contains(buffer.name())) return const_false();
+  Expr misfit = Variable::make(Int(32), buffer.name() + ".misaligned") |
+                buffers_.inner_extent % kQuad |
+                (of_dimension(buffer, Call::buffer_get_stride, 0) ^ 1);
+  for (int dim = 1; dim < buffer.dimensions(); ++dim) {
+    misfit = misfit | select(of_dimension(buffer, Call::buffer_get_extent, dim) > 1,
+                             of_dimension(buffer, Call::buffer_get_stride, dim) % kQuad, 0);
+  }
   return misfit == 0;
 }
 
@@ -133,13 +153,14 @@ Stmt Arguments::store(const Parameter& buffer, const std::vector<Expr>& indices,
 }
 
 Stmt Arguments::with_facts(Stmt body) const {
-  for (const std::string& name : used_) {
-    const Expr buffer = Variable::make(Halide::type_of<halide_buffer_t*>(), name + ".buffer");
+  for (const auto& [name, parameter] : used_) {
+    const Expr buffer = handle_of(parameter);
     const Expr type = Call::make(UInt(32), Call::buffer_get_type, {buffer}, Call::Extern);
     const Expr address = Call::make(UInt(64), Call::buffer_get_device, {buffer}, Call::Extern);
-    const Expr last_byte = of_any_format_.contains(name)
+    const Expr last_byte = has_format(parameter)
                                ? select(type == HG_STORED_AS_COMPUTED, 4 * kQuad - 1, 2 * kQuad - 1)
                                : Expr(4 * kQuad - 1);
+    body = LetStmt::make(name + ".whole", cast<int32_t>(is_always_whole(parameter)), body);
     body = LetStmt::make(name + ".format", cast<int32_t>(type), body);
     body = LetStmt::make(name + ".misaligned", cast<int32_t>(cast<uint8_t>(address)) & last_byte,
                          body);

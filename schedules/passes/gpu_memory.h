@@ -1,11 +1,11 @@
 // Loads and stores of a kernel's arguments, whose alignment and format only the call knows.
 #pragma once
 
-#include <set>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "Halide.h"
+#include "schedules/passes/gpu_passes.h"
 
 namespace halograd::internal::gpu {
 
@@ -14,8 +14,7 @@ class Arguments {
   using Expr = Halide::Expr;
   using Stmt = Halide::Internal::Stmt;
 
-  explicit Arguments(std::set<std::string> of_any_format)
-      : of_any_format_(std::move(of_any_format)) {}
+  explicit Arguments(Buffers buffers) : buffers_(std::move(buffers)) {}
 
   /// Whether load() and store() can take the elements at all `indices` at once.
   static bool is_quad(Halide::Type element, const std::vector<Expr>& indices);
@@ -34,8 +33,11 @@ class Arguments {
   /// Whether the indices are those of one aligned vector.
   Expr is_whole(const Halide::Parameter& buffer, const std::vector<Expr>& indices);
 
-  std::set<std::string> of_any_format_;
-  std::set<std::string> used_;
+  /// On the host: whether the buffer's strides and sizes make every vector whole.
+  [[nodiscard]] Expr is_always_whole(const Halide::Parameter& buffer) const;
+
+  Buffers buffers_;
+  std::map<std::string, Halide::Parameter> used_;
 };
 
 }  // namespace halograd::internal::gpu

@@ -23,17 +23,23 @@ constexpr const char* kAtomicMax = "hg_atomic_max";
 constexpr const char* kFromHalf = "hg_from_f16";
 constexpr const char* kToHalf = "hg_to_f16";
 
-/// Leaves vectors only in loads and stores, where they are as wide as the addresses allow. The
-/// buffers in `of_any_format` hold f32, f16 or bf16, as their `type` says.
-Halide::Internal::Stmt split_into_lanes(const Halide::Internal::Stmt& body,
-                                        const std::set<std::string>& of_any_format);
+/// The names of some of a kernel's buffers.
+struct Buffers {
+  /// These hold f32, f16 or bf16, as their `type` says.
+  std::set<std::string> of_any_format;
+  /// If kQuad divides `inner_extent`, each vector of these is an aligned quad of dimension 0.
+  std::set<std::string> in_quads;
+  Halide::Expr inner_extent;
+};
+
+/// Leaves vectors only in loads and stores, where they are as wide as the addresses allow.
+Halide::Internal::Stmt split_into_lanes(const Halide::Internal::Stmt& body, const Buffers& buffers);
 
 /// Keeps IEEE arithmetic, atomics, barriers and private storage from what the back end would do.
 Halide::Internal::Stmt fit_to_backend(const Halide::Internal::Stmt& body, bool is_cuda);
 
 /// Adds those two.
-void add_passes(Halide::Pipeline& pipeline, const std::set<std::string>& of_any_format,
-                bool is_cuda);
+void add_passes(Halide::Pipeline& pipeline, const Buffers& buffers, bool is_cuda);
 
 /// The module's host code, which launches `source` through the kernel's context.
 Halide::Module launcher(const Halide::Module& module, const std::string& source);

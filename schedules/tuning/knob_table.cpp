@@ -71,6 +71,7 @@ const std::vector<Knob>& knob_table(std::string_view machine) {
   };
   static const std::vector<Knob> kOfDevices = {
       {KNOB(block_threads), {Elementwise, Window, RowFused, RowReduce, ColumnReduce, Scatter, Scan, Recurrence, Fallback}, doublings(64, 512)},
+      {KNOB(item_vectors), {Elementwise, RowFused, RowReduce, ColumnReduce}, doublings(1, 4)},
       {KNOB(thread_vectors), {RowFused, RowReduce, ColumnReduce}, doublings(1, 32)},
       {KNOB(resident_blocks), {RowReduce, ColumnReduce, SplitContraction}, doublings(128, 8192)},
       {KNOB(thread_rows), chunked, {4, 8}},

@@ -42,6 +42,7 @@ struct Knobs {
 
   // On a GPU.
   int block_threads = 256;     ///< A power of two. Contractions always have 256.
+  int item_vectors = 2;        ///< Vectors of results that a thread of an elementwise pass takes.
   int thread_vectors = 4;      ///< Vectors of terms that a thread takes before more share a sum.
   int resident_blocks = 1024;  ///< Blocks that fill the device. Sums are split to reach it.
   int thread_rows = 4;         ///< A thread's share of a contraction's tile has this many rows...

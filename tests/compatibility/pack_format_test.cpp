@@ -1,4 +1,4 @@
-// Format 2 of packs tags fields by their order and stores enumerators by their numbers. If this
+// Format 3 of packs tags fields by their order and stores enumerators by their numbers. If this
 // test fails, packs that users have built would be misread. Either may be added at the end.
 #include <catch2/catch_test_macros.hpp>
 
@@ -56,14 +56,15 @@ bool count_from_zero(std::initializer_list<Enum> enumerators) {
     CHECK(count_from_zero({__VA_ARGS__})); \
   } while (false)
 
-TEST_CASE("descriptors have the fields of format 2") {
+TEST_CASE("descriptors have the fields of format 3") {
   CHECK_FIELDS(OpDescriptor, "*u*s*i*suuu*uuu**uuu", name, parameters, selectors, variants,
                integers, floats, promotes, arithmetics, vjp, jvp, serves, is_rule_op, aten_strides);
   CHECK_FIELDS(Parameter, "*uuuuu*d**d**uuuu", name, kind, list, optional, has_default,
                default_value, examples, words, promotes, truncates, seed);
-  CHECK_FIELDS(Variant, "*i*s*s*s*s*s*s*s*s*s*s*su*s", selection, axes, nodes, slots, requirements,
-               index_checks, calls, rules, check, forward, vjp, jvp, integer_result,
-               aten_requirements);
+  CHECK_FIELDS(Variant, "*i*s*s*s*s*s*s*s*s*s*s*su*s*s", selection, axes, nodes, slots,
+               requirements, index_checks, calls, rules, check, forward, vjp, jvp, integer_result,
+               aten_requirements, residuals);
+  CHECK_FIELDS(Residual, "ii", slot, when);
   CHECK_FIELDS(AxisInfo, "*uiiiiiiiiiuu", name, min_rank, max_rank, extent, sized_by, rank_of,
                whole, picked_by, picked, pickers, inserted, rank_is_limit);
   CHECK_FIELDS(Node, "suuuu*i", operation, type, axes, over, uniform, args);
@@ -85,11 +86,11 @@ TEST_CASE("descriptors have the fields of format 2") {
   CHECK_FIELDS(RuleCall, "*u*s", op, args);
   CHECK_FIELDS(Rule, "is", slot, value);
   CHECK_FIELDS(RuleValue, "uiiu*ii", kind, index, output, transposed, numbers, length);
-  CHECK_FIELDS(Step, "*i*i*siuis*s*s", reads, writes, forms, sorts, blocked, pieces, triangle,
-               repair, alarm);
-  CHECK_FIELDS(Triangle, "iii", row, column, when);
-  CHECK_FIELDS(Kernel, "*u*s*i*siu*iiu*s", pattern, loops, scalars, buffers, lead, in_place,
-               entries, when, may_decline, strided_axes);
+  CHECK_FIELDS(Step, "*i*i*siuis*s*sii", reads, writes, forms, sorts, blocked, pieces, mask, repair,
+               alarm, phase, blocks_of);
+  CHECK_FIELDS(Mask, "iiiu", row, column, condition, masked);
+  CHECK_FIELDS(Kernel, "*u*s*i*siu*iiu*si", pattern, loops, scalars, buffers, lead, in_place,
+               entries, when, may_decline, strided_axes, lookups);
   CHECK_FIELDS(Loop, "uu", axes, ordered);
   CHECK_FIELDS(Buffer, "i*uuuu", slot, dims, inner_stride, written, takes_16_bits);
   CHECK_FIELDS(StridedAxis, "iii", axis, looped, step);
@@ -116,7 +117,7 @@ TEST_CASE("a struct may gain fields") {
   CHECK(later.fields() == std::tuple(4, kNone, kNone, "by default"));
 }
 
-TEST_CASE("enumerators have the numbers of format 2") {
+TEST_CASE("enumerators have the numbers of format 3") {
   CHECK_ENUMERATORS(ParameterKind, Tensor, Integer, Integers, Real, Flag, DType);
   CHECK_ENUMERATORS(Term::Kind, Axes, Product, Replaced, Ones);
   CHECK_ENUMERATORS(Role, Input, State, Output, NewState, Cotangent, Gradient, Tangent,
@@ -151,7 +152,7 @@ TEST_CASE("enumerators have the numbers of format 2") {
                          kKind<ir::Argument>, kKind<Previous>}));
 }
 
-TEST_CASE("the constants that kernels are compiled with are those of format 2") {
+TEST_CASE("the constants that kernels are compiled with are those of format 3") {
   CHECK(count_from_zero({HG_ISA_BASELINE, HG_ISA_AVX2, HG_ISA_AVX512, HG_ISA_COUNT}));
   CHECK(count_from_zero({HG_PACK_CPU, HG_PACK_CUDA, HG_PACK_OPENCL}));
   CHECK(count_from_zero({HG_STORED_AS_COMPUTED, HG_STORED_F16, HG_STORED_BF16}));

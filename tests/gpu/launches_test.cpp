@@ -65,6 +65,29 @@ TEST_CASE_METHOD(Launches, "many short sums, and a layer norm, take one launch e
   CHECK(recording.calls("cuLaunchKernel").size() == 3);
 }
 
+TEST_CASE_METHOD(Launches, "a kernel is compiled for each format, but not for each size") {
+  const Recording recording;
+  for (const int64_t size : {1 << 20, 3 << 20, 5 << 20}) relu(unwritten({size}));
+  CHECK(recording.calls("cuModuleLoadDataEx").size() == 1);
+  relu(unwritten({1 << 20}, DType::BF16));
+  CHECK(recording.calls("cuModuleLoadDataEx").size() == 2);
+}
+
+TEST_CASE_METHOD(OwnContext, "kernels with their small arguments written in give the same values") {
+  const int64_t columns = GENERATE(5, 8, 260, 263);
+  const int64_t rows = 40000 / columns;
+  Floats values(rows * columns);
+  for (size_t index = 0; index < values.size(); ++index)
+    values[index] = static_cast<float>(index % 31) - 9;
+  const Tensor x = Tensor::from(values, {rows, columns}).to(GENERATE(DType::F32, DType::BF16));
+  const auto results = [](const Tensor& input) {
+    const Tensor shifted = add(input, input.narrow(0, 1, 1));
+    return std::array{relu(shifted).to(DType::F32).to_vector<float>(),
+                      amax(shifted, {1}).to(DType::F32).to_vector<float>()};
+  };
+  CHECK(results(x.to(kCuda)) == results(x));
+}
+
 TEST_CASE_METHOD(Launches, "huge and lopsided tensors stay within the limits") {
   constexpr int64_t kLongest = (int64_t{1} << 31U) - (1 << 20U) - 1;
   const Sizes shape = GENERATE_COPY(Sizes{1, 1}, Sizes{1, kLongest}, Sizes{INT32_MAX, 1},

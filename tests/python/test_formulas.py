@@ -55,6 +55,7 @@ def max_pool2d_take(x, kernel_size, stride, padding, dilation, ceil_mode, indice
 FORMULAS = {
     "_max_pool2d_take": max_pool2d_take,
     "_positions": lambda size: torch.arange(math.prod(size)).view(size),
+    "_put_maxima": lambda *args: put(*args, -torch.inf, "amax"),
     "_put_largest": lambda *args: put(*args, -1, "amax"),
     "_put_sums": lambda *args: put(*args, 0, "sum"),
     "_take": take,
@@ -86,6 +87,7 @@ def samples(name, dtype):
     arguments = {
         "_max_pool2d_take": [(x(2, 3, 9, 7), *window, winners)],
         "_positions": [([2, 3, 4],), ([],), ([0, 3],)],
+        "_put_maxima": [(torch.randn(3, 9, dtype=torch.float64), positions, [3, 4])],
         "_put_largest": [(torch.randint(50, (3, 9)), positions, [3, 4])],
         "_put_sums": [(x(3, 9), positions, [3, 4])],
         "_take": [(x(3, 4), positions)],

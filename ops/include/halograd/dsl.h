@@ -398,6 +398,10 @@ class Op {
   void composite_gradient(const Input& input, const Operand& value);
   /// Builds no kernels for the VJP and the JVP, which then run as calls of other registered ops.
   void composite_derivatives();
+  /// Has the forward pass keep `value` for the gradient, however large it is.
+  void save(const Tensor& value, Where where = {});
+  /// Has the gradient compute `value` again, whatever that costs.
+  void recompute(const Tensor& value, Where where = {});
   /// In a backward op: `given` is the value of the forward expression `value`.
   void known(const Tensor& value, const Tensor& given);
   /// In a backward op: a forward input that is not passed, and whose value is not needed.
@@ -468,7 +472,8 @@ enum class Outside : unsigned char { Refused, Dropped };
 /// lacks.
 Tensor scatter_sum(const Tensor& terms, const std::vector<Index>& indices, const Axes& over,
                    Outside outside = Outside::Refused, Where where = {});
-/// Likewise, but keeps the largest of some integers and -1.
+/// Likewise, but keeps the largest term. Without terms that is -infinity, or -1 for integers, which
+/// also takes the place of a smaller one.
 Tensor scatter_max(const Tensor& terms, const std::vector<Index>& indices, const Axes& over,
                    Outside outside = Outside::Refused, Where where = {});
 

@@ -28,7 +28,7 @@ def _needs(point: Point, wanted: list[bool], ask_composite: bool = False) -> Hos
     return HOST.needs(point.op, example_of(point.arguments), wanted, ask_composite)
 
 
-def _has_tangent(value: Any) -> bool:
+def has_tangent(value: Any) -> bool:
     return (
         isinstance(value, torch.Tensor)
         and value.is_floating_point()
@@ -72,12 +72,13 @@ class _Call(_SingleLevelFunction):  # type: ignore[misc]
         # Only a cotangent is sure to tell the device of the gradients.
         if cotangents[0] is None and all(cotangent is None for cotangent in cotangents):
             return (None,) * (len(wanted) + 1)
-        values = [s if v is None else v for v, s in zip(ctx.saved_tensors, specs, strict=True)]
+        saved = ctx.saved_tensors  # The residuals come last.
+        values = [s if v is None else v for v, s in zip(saved, specs, strict=False)]
         point = Point(op, with_tensors(arguments, values), values[len(wanted) :])
         seeds = [*cotangents[: len(point.outputs)]]
         if torch.is_grad_enabled() or HOST.has_dual_level() or not are_ordinary(values + seeds):
             return *_graph_ops.vjp(point, seeds, wanted), None
-        return *HOST.vjp(*point, seeds, wanted, True), None
+        return *HOST.vjp(*point, seeds, wanted, True, [*saved[len(specs) :]]), None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> tuple[Any, ...]:
@@ -109,7 +110,7 @@ def _record(
 
 
 def _primal(value: Any) -> Any:
-    return torch._unpack_dual(value, 0).primal if _has_tangent(value) else value
+    return torch._unpack_dual(value, 0).primal if has_tangent(value) else value
 
 
 class _Derivative:
@@ -214,7 +215,7 @@ def call_at_once(call: Call, in_place: bool = False) -> Any:
     return _Call.apply(*tensors_in(call.arguments), (call, None, in_place))
 
 
-def _below_autograd(op: Any, keys: Any, encoded: Sequence[Any]) -> _Run:
+def below_autograd(op: Any, keys: Any, encoded: Sequence[Any]) -> _Run:
     """A Function turns both modes off, but torch.func's outer levels need them as they were."""
     modes = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
 
@@ -242,13 +243,13 @@ def _apply(op: Any, run: _Run, request: list[Any]) -> Any:
     kept = [
         value if keep else None for value, keep in zip(point.values(), derivative.kept, strict=True)
     ]
-    if HOST.has_dual_level() and any(_has_tangent(value) for value in kept):
+    if HOST.has_dual_level() and any(has_tangent(value) for value in kept):
         return derivative.by_replay(kept, seeds)
     return _Linear.apply(derivative, run, point, *kept, *seeds)
 
 
 def _kernel(op: Any, keys: Any, *encoded: Any) -> list[torch.Tensor]:
-    run = _below_autograd(op, keys, encoded)
+    run = below_autograd(op, keys, encoded)
     with torch._functorch.utils.enable_single_level_autograd_function():
         results = _apply(op, run, _graph_ops.decode(*encoded))
     return _graph_ops.encode_results(results, _graph_ops.device_of(encoded[1]))

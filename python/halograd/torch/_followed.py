@@ -97,6 +97,7 @@ def vjp(
     cotangents: list[Any],
     wanted: list[bool],
     _may_alias: bool,
+    _residuals: list[Any],
 ) -> list[Any]:
     point = _point(op, values, outputs)
     examples = example_of(point.arguments)

@@ -115,7 +115,7 @@ def _define(name: str, run: Callable[..., list[Any]], infer: Callable[..., list[
 def _unshared_vjp(
     op: Op, arguments: list[Any], outputs: list[Any], cotangents: list[Any], wanted: list[bool]
 ) -> list[Any]:
-    return HOST.vjp(op, arguments, outputs, cotangents, wanted, False)
+    return HOST.vjp(op, arguments, outputs, cotangents, wanted, False, [])
 
 
 CALL = _define("_call", HOST.run_pure, _fake.call)

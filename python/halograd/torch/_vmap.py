@@ -1,4 +1,6 @@
-"""Batching. An elementwise op takes the batch as one more dimension, and the others loop."""
+"""Batching. An elementwise op takes the batch as one more dimension, and the runtime takes the
+others through it in one call.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +11,8 @@ from typing import Any
 import torch
 
 from halograd._native import Spec
-from halograd.torch import _graph_ops
+from halograd.torch import _batches, _graph_ops
+from halograd.torch._autograd import has_tangent
 from halograd.torch._calls import map_tensors, tensors_in
 from halograd.torch._graph_ops import call_by_name, decode, decode_results, encode
 
@@ -18,6 +21,13 @@ def _all_tensors(request: Sequence[Any]) -> list[Any]:
     found: list[Any] = []
     map_tensors(found.append, request)
     return found
+
+
+def _in_front(tensors: Sequence[Any], dims: Sequence[Any], batch: Any) -> list[Any]:
+    return [
+        tensor.expand(batch, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+        for tensor, dim in zip(tensors, dims, strict=True)
+    ]
 
 
 def _at_once(op: Any, request: list[Any], batch: Any) -> list[Any] | None:
@@ -48,9 +58,7 @@ def _at_once(op: Any, request: list[Any], batch: Any) -> list[Any] | None:
 
 
 def _in_turn(op: Any, outline: str, tensors: list[Any], sizes: list[Any], batch: Any) -> list[Any]:
-    if batch == 0:
-        zeros = [tensor.new_zeros([1, *tensor.shape[1:]]) for tensor in tensors]
-        return [r if r is None else r[:0] for r in _in_turn(op, outline, zeros, sizes, 1)]
+    """For tensors on which PyTorch must see each call."""
     rounds = [decode_results(op(outline, [t[i] for t in tensors], sizes)) for i in range(batch)]
     return [
         None if parts[0] is None else call_by_name("cat", [part[None] for part in parts])
@@ -61,18 +69,51 @@ def _in_turn(op: Any, outline: str, tensors: list[Any], sizes: list[Any], batch:
 def _batched(op: Any, outline: str, tensors: list[Any], sizes: list[Any], batch: Any) -> list[Any]:
     request = decode(outline, tensors, sizes)
     results = _at_once(op, request, batch) if request[0].is_elementwise else None
-    return _in_turn(op, outline, tensors, sizes, batch) if results is None else results
+    if results is not None:
+        return results
+    if batch == 0:
+        zeros = [tensor.new_zeros([1, *tensor.shape[1:]]) for tensor in tensors]
+        return [r if r is None else r[:0] for r in _batched(op, outline, zeros, sizes, 1)]
+    # The runtime takes integers to f32, whatever PyTorch's default is.
+    needs_default = torch.get_default_dtype() != torch.float32 and not any(
+        tensor.is_floating_point() for tensor in tensors
+    )
+    if needs_default or _is_traced(tensors) or _is_in_forward_mode(tensors):
+        return _in_turn(op, outline, tensors, sizes, batch)
+    return decode_results(_batches.EACH[op](outline, tensors, sizes))
+
+
+def _is_in_forward_mode(tensors: list[Any]) -> bool:
+    """Around this vmap. No other transform can be entered from a forward rule."""
+    outer = [level.key() for level in torch._C._functorch.get_interpreter_stack() or ()]
+    if torch._C._functorch.TransformType.Jvp in outer:
+        return True
+    return not outer and any(map(has_tangent, tensors))
+
+
+def _is_traced(tensors: list[Any]) -> bool:
+    if torch._C._len_torch_dispatch_stack() > 0 or torch.compiler.is_compiling():
+        return True
+    return any(type(tensor) not in (torch.Tensor, torch.nn.Parameter) for tensor in tensors)
 
 
 def _rule(
     op: Any, info: Any, dims: Sequence[Any], outline: str, tensors: list[Any], sizes: list[Any]
 ) -> tuple[list[torch.Tensor], list[int | None]]:
     batch = info.batch_size
-    in_front = [
-        tensor.expand(batch, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
-        for tensor, dim in zip(tensors, dims[1], strict=True)
-    ]
-    results = _batched(op, outline, in_front, sizes, batch)
+    results = _batched(op, outline, _in_front(tensors, dims[1], batch), sizes, batch)
+    encoded = _graph_ops.encode_results(results, _graph_ops.device_of(tensors))
+    return encoded, [None if result is None else 0 for result in results]
+
+
+def _rule_of_batch(
+    op: Any, info: Any, dims: Sequence[Any], outline: str, tensors: list[Any], sizes: list[Any]
+) -> tuple[list[torch.Tensor], list[int | None]]:
+    """A batch of batches is one batch."""
+    both = _in_front(tensors, dims[1], info.batch_size)
+    shape = both[0].shape[:2]
+    merged = _batched(op, outline, [tensor.flatten(0, 1) for tensor in both], sizes, shape.numel())
+    results = [None if result is None else result.unflatten(0, shape) for result in merged]
     encoded = _graph_ops.encode_results(results, _graph_ops.device_of(tensors))
     return encoded, [None if result is None else 0 for result in results]
 
@@ -91,6 +132,8 @@ def _older_rule(op: Any, outline: str, tensors: list[Any], sizes: list[Any]) -> 
 
 
 def register() -> None:
-    for op in _graph_ops.DIFFERENTIABLE:
+    for op, each in _batches.EACH.items():
+        of_batch = functools.partial(_rule_of_batch, op)
+        torch.library.register_vmap(each, of_batch, lib=_graph_ops.LIBRARY)
         torch.library.register_vmap(op, functools.partial(_rule, op), lib=_graph_ops.LIBRARY)
         _graph_ops.LIBRARY.impl(op, functools.partial(_older_rule, op), "Batched")

@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-#define HG_PACK_FORMAT 2
+#define HG_PACK_FORMAT 3
 
 /* What a kernel needs of an x86 processor. All other architectures have only the baseline. */
 enum { HG_ISA_BASELINE, HG_ISA_AVX2, HG_ISA_AVX512, HG_ISA_COUNT };
