@@ -100,7 +100,9 @@ class CutChooser {
     constexpr int64_t kTimes = 16;
     const int64_t each = largest() / extent;
     if (!multiplies_) return std::max<int64_t>(kTimes * repeated(axis) / each, 1);
-    return repeated(axis) < kLittle ? 1 : std::max(repeated(axis) / each / 2, kFewestRows);
+    if (repeated(axis) < kLittle) return 1;
+    const int64_t rows = std::min(kFewestRows * repeated(axis) / each + 1, kFewestRows);
+    return std::max(repeated(axis) / each / 2, rows);
   }
 
   /// Under a narrow band a block repeats little, and few rows waste few masked terms.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "runtime/base/inline_vector.h"
@@ -167,12 +168,21 @@ class Blocks final : public Instruction {
     for (int slot = 0; slot < std::ssize(variant.slots); ++slot) {
       if (is_placed(block, slot)) block.views[slot].address = {slot};
     }
-    for (const Step* step : steps) {
+    std::optional<Plan::Scope> temporaries;
+    std::set<int> own;
+    for (auto next = steps.begin(); next != steps.end(); ++next) {
+      const Step* step = *next;
+      const auto reads_own = [&](const Step* later) {
+        return std::ranges::any_of(later->reads, [&](int slot) { return own.contains(slot); });
+      };
+      // Once none is read again, later temporaries take their memory.
+      if (std::none_of(next, steps.end(), reads_own)) temporaries.emplace(plan);
       std::vector<int> summed;
       for (const int slot : step->writes) {
         const Slot& info = variant.slots[slot];
         if (!is_placed(block, slot)) {
           block.place_temporary(plan, slot, block.call.dtype_of(info, block.entry));
+          own.insert(slot);
         } else if (is_summed(info, kind.begun) ||
                    (column_ != kNone && contains(info.axes(), column_))) {
           summed.push_back(slot);

@@ -27,6 +27,14 @@ void use_own_schedule(OwnSchedule schedule, size_t step_count, std::vector<Kerne
   }
 }
 
+/// Training on one row or column is too rare to pay for their build.
+void drop_vector_routes(std::vector<KernelGraph>& forms) {
+  if (forms[0].pattern != Pattern::Contraction) return;
+  std::erase_if(forms, [](const KernelGraph& form) {
+    return form.pattern == Pattern::RowReduce || form.pattern == Pattern::ColumnReduce;
+  });
+}
+
 class Partitioner {
  public:
   Partitioner(Definition& definition, const PartitionOptions& options, std::vector<KernelJob>& jobs)
@@ -87,7 +95,8 @@ class Partitioner {
 
   Steps steps_of(const std::string& pass, const std::vector<int>& slots,
                  const StepOptions& options) {
-    const auto [groups, phases] = find_program(definition_, slots, options);
+    const Program found = find_program(definition_, slots, options);
+    const auto& [groups, phases] = found;
     const OpDescriptor& op = definition_.op;
     const bool takes_integers = op.integers != Integers::None &&
                                 definition_.variant.integer_result != IntegerResult::Float32 &&
@@ -98,6 +107,11 @@ class Partitioner {
               std::to_string(definition_.variant.selection[i]);
     }
 
+    const auto is_masked = [&](size_t step) {
+      return std::ranges::any_of(found.phases, [&](const Phase& phase) {
+        return phase.mask.row != kNone && std::ranges::count(phase.steps, step) != 0;
+      });
+    };
     Steps steps;
     for (const std::vector<int>& writes : groups) {
       Step step{.writes = writes};
@@ -118,6 +132,8 @@ class Partitioner {
         const std::string suffix = groups.size() > 1 ? "_step" + std::to_string(steps.size()) : "";
         add_repair(step, name + suffix);
         std::vector<KernelGraph> forms = forms_of(writes, pass != "jvp");
+        if (pass == "vjp" && !options_.for_gpu && is_masked(steps.size()))
+          drop_vector_routes(forms);
         if (pass == "forward" && !options_.for_gpu && options_.own_schedule != nullptr)
           use_own_schedule(options_.own_schedule, groups.size(), forms);
         step.pieces = forms[0].pieces;

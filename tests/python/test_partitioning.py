@@ -1,5 +1,6 @@
 """Users' ops that are saved, streamed and masked by cost, against their formulas in PyTorch."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -26,11 +27,15 @@ SOURCES.append(Path(__file__).parent / "user_ops/partitioned.cpp")
 QUICK = ("pair_dist", "gauss_sum", "chamfer", "flex_attn")
 
 
+def source_of(name):
+    return next(path for path in SOURCES if f"HG_OP({name})" in path.read_text())
+
+
 class Ops:
     """Builds an op's file when the op is first asked for."""
 
     def __getattr__(self, name):
-        halograd.load(next(path for path in SOURCES if f"HG_OP({name})" in path.read_text()))
+        halograd.load(source_of(name))
         setattr(self, name, getattr(torch.ops.halograd, name))
         return getattr(self, name)
 
@@ -279,3 +284,27 @@ def test_forward_mode_around_vmap():
         return torch.func.jvp(vmap(function, (0, None)), (x, y), (x.cos(), y))
 
     torch.testing.assert_close(moved(H.pair_dist), moved(FORMULAS["pair_dist"]))
+
+
+MEASURE_PEAK = """
+import re, sys, torch, halograd, halograd.torch
+from bench.peers.user import UserCase
+def megabytes(field):
+    return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1e3
+halograd.load(sys.argv[2])
+torch.ones(2, requires_grad=True).backward(torch.ones(2))
+case = UserCase(sys.argv[1])
+open("/proc/self/clear_refs", "w").write("5")
+before = megabytes("VmRSS")
+results = case.ours()
+print(megabytes("VmHWM") - before - sum(x.nbytes for x in [*results, results[0]]) / 1e6)
+"""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["linear_ce", "gauss_sum", "chamfer", "conv3d_same"])
+def test_large_intermediates_take_little_memory(name):
+    """Beyond the inputs, the output, its cotangent and the gradients."""
+    command = [sys.executable, "-c", MEASURE_PEAK, name, source_of(name)]
+    peak = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    assert float(peak) < 64
