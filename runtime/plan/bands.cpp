@@ -143,7 +143,7 @@ std::vector<Band> find_bands(const Geometry& geometry, const Mask& mask, int64_t
     return Interval{static_cast<double>(begin), static_cast<double>(end - 1)};
   };
   std::vector<Band> bands;
-  int64_t widest = 0;
+  int64_t widest = 1;
   for (int64_t top = 0; top < height; top += rows) {
     const auto is_masked = [&](int64_t begin, int64_t end) {
       const Interval own = range(top, std::min(top + rows, height));

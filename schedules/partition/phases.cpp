@@ -144,6 +144,7 @@ class Phaser {
         add_with_streamed_sources(step, by_level[level]);
     }
     std::vector<Phase> phases;
+    phases.reserve(by_level.size());
     for (const auto& [level, steps] : by_level)
       phases.push_back({{steps.begin(), steps.end()}, level % 2 == 1 ? blockable(steps) : 0});
     return phases;
