@@ -22,7 +22,9 @@ class Chooser {
         graph_(definition.graph),
         forward_(graph_.reachable(definition.values_of(definition.written({Role::Output})))) {
     for (const NodeId id : graph_.reachable(gradients)) {
-      if (is_map(graph_[id], P::Equal)) compared_.insert(graph_[id].args.back());
+      const Node node = graph_[id];
+      if (is_map(node, P::Equal) || is_map(node, P::Less) || is_map(node, P::LessEqual))
+        note_compared(id, node.axes);
     }
     std::set<NodeId> seen;
     for (std::vector<NodeId> pending = gradients; !pending.empty();) {
@@ -53,9 +55,15 @@ class Chooser {
   [[nodiscard]] bool is_compared_extreme(NodeId id) const {
     const Node node = graph_[id];
     if (node.primitive() == P::Add || graph_[node.args[0]].is<ir::Load>()) return false;
-    return std::ranges::any_of(compared_, [&](NodeId other) {
-      return other == id || (graph_[other].is<ir::Gather>() && graph_[other].args[0] == id);
-    });
+    return std::ranges::any_of(
+        compared_, [&](const auto& use) { return use.first == id && use.second != node.axes; });
+  }
+
+  void note_compared(NodeId id, AxisSet axes) {
+    const Node node = graph_[id];
+    if (!compared_.emplace(id, axes).second || !node.is<ir::Map, ir::Gather, ir::Identity>())
+      return;
+    for (const NodeId arg : node.args) note_compared(arg, axes);
   }
 
   [[nodiscard]] Choice choose(NodeId id) const {
@@ -76,7 +84,7 @@ class Chooser {
   Definition& definition_;
   Graph& graph_;
   std::vector<NodeId> forward_;
-  std::set<NodeId> compared_;
+  std::set<std::pair<NodeId, AxisSet>> compared_;  ///< With the axes of the comparison.
 };
 
 /// The VJP computes what it is not given by the forward pass's own steps, which must then write

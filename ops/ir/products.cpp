@@ -57,7 +57,9 @@ class Products {
   void flatten(NodeId id, std::vector<NodeId>& factors, std::vector<NodeId>& divisors) const {
     const Node node = graph_[id];
     const bool is_open = !is_closed(id) && !definition_.to_save.contains(id);
-    if (!is_open || (!is_map(node, P::Mul) && !is_map(node, P::Div))) return factors.push_back(id);
+    // A quotient of integers is rounded, so it cannot move.
+    const bool divides = is_map(node, P::Div) && definition_.op.integers == Integers::None;
+    if (!is_open || (!is_map(node, P::Mul) && !divides)) return factors.push_back(id);
     flatten(node.args[0], factors, divisors);
     if (node.primitive() == P::Div) return divisors.push_back(node.args[1]);
     flatten(node.args[1], factors, divisors);

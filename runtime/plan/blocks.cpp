@@ -48,6 +48,8 @@ Tasks choose_tasks(const Geometry& geometry, const Cuts& chosen, const std::vect
   constexpr int64_t kLargestBlock = int64_t{1} << 21;
   constexpr int64_t kRoomForShares = int64_t{1} << 21;
   constexpr int64_t kEnoughTasks = 16;
+  // That pay for adding up a share.
+  constexpr int64_t kFewestBlocks = 4;
   Tasks tasks;
   if (geometry.call.op.device != Device::Kind::Cpu || chosen.elements > kLargestBlock) return tasks;
   for (int64_t count = 1; tasks.cuts < chosen.cuts.size(); ++tasks.cuts) {
@@ -62,7 +64,8 @@ Tasks choose_tasks(const Geometry& geometry, const Cuts& chosen, const std::vect
       count *= cut.blocks();
       continue;
     }
-    const int64_t most = std::min(kEnoughTasks / count, kRoomForShares / summed);
+    const int64_t most =
+        std::min({kEnoughTasks / count, kRoomForShares / summed, cut.blocks() / kFewestBlocks});
     if (most < 4) break;
     tasks.share_length = (cut.blocks() - 1) / most + 1;
     tasks.shares = (cut.blocks() - 1) / tasks.share_length + 1;

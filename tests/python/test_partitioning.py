@@ -195,6 +195,16 @@ def test_nearest_points_are_found_again_in_every_phase(features):
 
 
 @pytest.mark.full
+def test_an_extreme_that_the_author_compares_is_not_saved():
+    torch.manual_seed(0)
+    x, y, v = randn((700, 9), (900, 9), (900,))
+    out = H.nearest_value(x, y, v.requires_grad_())
+    assert all(saved is None or saved.shape != (700,) for saved in out.grad_fn.saved_tensors)
+    (found,) = torch.autograd.grad(out.sum(), v)
+    assert torch.equal(found, (x.double() @ y.double().T).argmax(1).bincount(minlength=900).float())
+
+
+@pytest.mark.full
 def test_logits_too_large_to_keep():
     torch.manual_seed(0)
     compare("linear_ce", [*randn((1300, 130), (10007, 130), scale=0.2), labels(1300, 10007)])

@@ -51,3 +51,11 @@ HG_OP(recomputes_on_request) {
   op.recompute(y);
   op.output("out", {n, o}, sin(y));
 }
+
+// Each point takes the value of its nearest neighbour.
+HG_OP(nearest_value) {
+  const Axis n = op.axis("N"), m = op.axis("M"), f = op.axis("D");
+  const Tensor x = op.input("x", {n, f}).constant(), y = op.input("y", {m, f}).constant();
+  const Tensor scores = sum(x * y, {f});
+  op.output("out", {n}, sum(select(max(scores, {m}) - scores <= 0, op.input("v", {m}), 0), {m}));
+}
