@@ -1,4 +1,4 @@
-"""The packs that `./dev gpu` checks: the library's and the examples'."""
+"""The packs that `./dev gpu` checks: the library's, the examples' and one of its own."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ PACKS = (
     Pack("plain_halide", BUILD / "examples" / "plain_halide"),
     Pack("mamba", BUILD / "examples" / "selective_scan"),
     Pack("local_attention", BUILD / "examples" / "windowed_attention"),
+    Pack("computed_indices", BUILD / "tests" / "gpu"),
 )
 
 

@@ -136,7 +136,7 @@ void Grid::write(Func target, const Writes& writes) {
                                              {thread().name(), r[2]},
                                              {block().name(), r[3]}};
   // As a pure call it guards the reads too, which might race with another thread's store in place.
-  r.where(marker(Halide::Bool(), kOpaque, substitute(rvars, writes.condition), true));
+  r.where(marker(Halide::Bool(), kOpaque, strict(substitute(rvars, writes.condition)), true));
   std::vector<Expr> position;
   position.reserve(writes.position.size());
   for (const Expr& each : writes.position) position.push_back(substitute(rvars, each));

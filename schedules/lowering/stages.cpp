@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "schedules/passes/markers.h"
+
 namespace halograd::internal {
 namespace {
 
@@ -239,7 +241,8 @@ Func reduce_in_order(Lowering& lowering, const Stage& stage, Point point,
   Func running("running");
   running(args) = accumulator.start(first);
   if (lowering.kernel().repairs) {
-    terms.where(lowering.value(lowering.graph()[lowering.kernel().values.back()].args[0], first));
+    const NodeId is_needed = lowering.graph()[lowering.kernel().values.back()].args[0];
+    terms.where(strict(lowering.value(is_needed, first)));
     terms.where(!Halide::is_nan(running(args)));
   }
   running(args) = accumulator.step(running(args), point);

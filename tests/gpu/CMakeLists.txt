@@ -49,3 +49,5 @@ target_include_directories(late_allocation_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(late_allocation_tests PRIVATE -O0)
 set_target_properties(late_allocation_tests PROPERTIES
   ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+halograd_add_ops(computed_indices SOURCES computed_indices.cpp DTYPES f32)
