@@ -4,6 +4,7 @@
 
 #include "python/native/arguments.h"
 #include "runtime/call/execute.h"
+#include "runtime/program/block_order.h"
 #include "runtime/program/composite.h"
 #include "runtime/program/reversal.h"
 #include "runtime/shapes/symbolic.h"
@@ -73,6 +74,12 @@ std::vector<int> ids_of(const Values& values) {
   return ids;
 }
 
+Values with_ids(const std::vector<int>& ids) {
+  Values values;
+  for (const int id : ids) values.push_back({id});
+  return values;
+}
+
 /// An op's composite VJP, by the ids of its values.
 class Program {
  public:
@@ -81,9 +88,9 @@ class Program {
       : host_(host) {
     Reader reader(host, op);
     const BoundCall call(op.loaded(), reader.spec_arguments(values));
-    Trace& trace = tracer_.trace;
-    trace = internal::trace_vjp(
+    tracer_ = internal::vjp_program(
         call, internal::wanted_gradients(call, reader.stop_gradients(wanted)), has_cotangent);
+    const Trace& trace = tracer_.trace;
     for (const auto& [parameter, entry] : reader.places) {
       const auto id_in = [&, entry = entry](const Values& slot) {
         return entry && *entry < slot.size() ? slot[*entry].id : -1;
@@ -108,39 +115,38 @@ class Program {
   /// gradient of each of `sources`.
   nb::tuple pull_back(const std::vector<int>& results, const std::vector<int>& sources) {
     return host_.guarded([&] {
-      Values from;
       Values seeds;
-      Values moving;
-      for (const int id : results) {
-        from.push_back({id});
+      for (const int id : results)
         seeds.push_back(id < 0 ? Value{} : tracer_.input(tracer_.spec({id})));
-      }
-      for (const int id : sources) {
-        if (id >= 0) moving.push_back({id});
-      }
-      // PyTorch then sees each VJP as one op, which runs its kernels.
+      // PyTorch then sees each VJP as one op, which runs its kernels. But such a call reads all
+      // operands, and that of a sum of blocks would keep each block's share.
       const auto as_one_call = [](internal::Tracer& tracer, const Trace::Call& call,
                                   const Values& given, const SlotFlags& wanted) {
+        if (tracer.has_blocks() && tracer.block() == internal::kNone)
+          return internal::inlined_vjp(tracer, call, given, wanted);
         return tracer.vjp(call, given, wanted);
       };
-      internal::Reversal reversal(tracer_, 0, moving, as_one_call);
-      reversal.run(from, seeds);
-      Values found;
-      for (const int id : sources) found.push_back(reversal.take({id}));
+      const Values found =
+          internal::pull_back(tracer_, with_ids(results), seeds, with_ids(sources), as_one_call);
       return nb::make_tuple(ids_of(seeds), ids_of(found));
     });
   }
 
-  /// Each as (kind, op, arguments, results, outputs, cotangents).
-  [[nodiscard]] nb::list calls() const {
-    nb::list all;
-    for (const Trace::Call& call : tracer_.trace.calls) {
-      nb::list arguments;
-      for (const auto& argument : call.arguments) arguments.append(argument_of(argument));
-      all.append(nb::make_tuple(call.kind, call.op, arguments, ids_of(call.results),
-                                ids_of(call.outputs), ids_of(call.cotangents)));
-    }
-    return all;
+  /// Ends the program, and gives the number of its calls.
+  size_t finish(const std::vector<int>& results) {
+    tracer_.trace.results = {with_ids(results)};
+    finished_ = internal::in_block_order(std::move(tracer_));
+    released_ = internal::released_by_call(finished_);
+    return finished_.calls.size();
+  }
+
+  /// As (kind, op, arguments, results, outputs, cotangents, values that are not read later).
+  [[nodiscard]] nb::tuple call(size_t index) const {
+    const Trace::Call& call = finished_.calls.at(index);
+    nb::list arguments;
+    for (const auto& argument : call.arguments) arguments.append(argument_of(argument));
+    return nb::make_tuple(call.kind, call.op, arguments, ids_of(call.results), ids_of(call.outputs),
+                          ids_of(call.cotangents), ids_of(released_[index]));
   }
 
   std::vector<int> inputs, gradients;    ///< For each tensor among the arguments.
@@ -157,6 +163,8 @@ class Program {
 
   const Host& host_;
   internal::Tracer tracer_;
+  Trace finished_;
+  std::vector<Values> released_;
 };
 
 }  // namespace
@@ -173,7 +181,8 @@ void bind_symbolic(nb::module_& module, nb::class_<Host>& host) {
       .value("CONVERT", Trace::Kind::Convert);
   nb::class_<Program>(module, "Program")
       .def("pull_back", &Program::pull_back)
-      .def("calls", &Program::calls)
+      .def("finish", &Program::finish)
+      .def("call", &Program::call)
       .def_ro("inputs", &Program::inputs)
       .def_ro("gradients", &Program::gradients)
       .def_ro("outputs", &Program::outputs)

@@ -7,6 +7,7 @@
 
 #include "runtime/base/errors.h"
 #include "runtime/call/execute.h"
+#include "runtime/program/block_order.h"
 #include "runtime/program/reversal.h"
 
 namespace halograd::internal {
@@ -204,16 +205,6 @@ Values append_forward(Tracer& tracer, const BoundCall& call, const TraceArgument
 /// A gradient that is missing from the result is zero.
 std::vector<Values> append_vjp(Tracer& tracer, const BoundCall& call,
                                const TraceArguments& arguments, const Values& outputs,
-                               const Values& cotangents, const SlotFlags& wanted);
-
-std::vector<Values> inlined_vjp(Tracer& tracer, const Trace::Call& call, const Values& cotangents,
-                                const SlotFlags& wanted) {
-  const BoundCall bound(find_op(call.op), tracer.specs(call.arguments));
-  return append_vjp(tracer, bound, call.arguments, call.results, cotangents, wanted);
-}
-
-std::vector<Values> append_vjp(Tracer& tracer, const BoundCall& call,
-                               const TraceArguments& arguments, const Values& outputs,
                                const Values& cotangents, const SlotFlags& wanted) {
   std::vector<Values> gradients(wanted.size());
   for (size_t parameter = 0; parameter < wanted.size(); ++parameter) {
@@ -268,6 +259,12 @@ TraceArguments declare_arguments(Tracer& tracer, const BoundCall& call) {
 
 }  // namespace
 
+std::vector<Values> inlined_vjp(Tracer& tracer, const Trace::Call& call, const Values& cotangents,
+                                const SlotFlags& wanted) {
+  const BoundCall bound(find_op(call.op), tracer.specs(call.arguments));
+  return append_vjp(tracer, bound, call.arguments, call.results, cotangents, wanted);
+}
+
 bool has_composite_vjp(const BoundCall& call, const SlotFlags& wanted) {
   for (size_t parameter = 0; parameter < wanted.size(); ++parameter) {
     if (std::count(wanted[parameter].begin(), wanted[parameter].end(), true) == 0) continue;
@@ -283,11 +280,16 @@ Trace trace_forward(const BoundCall& call) {
   Tracer tracer;
   for (const Value result : append_forward(tracer, call, declare_arguments(tracer, call)))
     tracer.trace.results.push_back({result});
-  return std::move(tracer.trace);
+  return in_block_order(std::move(tracer));
 }
 
 Trace trace_vjp(const BoundCall& call, const SlotFlags& wanted,
                 const std::vector<bool>& has_cotangent) {
+  return in_block_order(vjp_program(call, wanted, has_cotangent));
+}
+
+Tracer vjp_program(const BoundCall& call, const SlotFlags& wanted,
+                   const std::vector<bool>& has_cotangent) {
   Tracer tracer;
   const TraceArguments arguments = declare_arguments(tracer, call);
   Values outputs(call.outputs.size());
@@ -310,7 +312,7 @@ Trace trace_vjp(const BoundCall& call, const SlotFlags& wanted,
     }
   }
   tracer.trace.results = std::move(gradients);
-  return std::move(tracer.trace);
+  return tracer;
 }
 
 }  // namespace halograd::internal

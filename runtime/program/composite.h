@@ -23,6 +23,12 @@ bool has_composite_vjp(const BoundCall& call, const SlotFlags& wanted);
 /// `has_cotangent` is by output.
 Trace trace_vjp(const BoundCall& call, const SlotFlags& wanted,
                 const std::vector<bool>& has_cotangent);
+/// The same before its blocks are ordered, so that it can be reversed.
+Tracer vjp_program(const BoundCall& call, const SlotFlags& wanted,
+                   const std::vector<bool>& has_cotangent);
+/// For a Reversal: states the VJP in other ops, so that it reads only the values that it needs.
+std::vector<Values> inlined_vjp(Tracer& tracer, const Trace::Call& call, const Values& cotangents,
+                                const SlotFlags& wanted);
 /// The calls that make up a composite op.
 Trace trace_forward(const BoundCall& call);
 /// Runs a composite op's trace, and gives the tangents of its results.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "runtime/program/block_choice.h"
 #include "runtime/program/composite.h"
 #include "runtime/program/dimensions.h"
 #include "runtime/shapes/symbolic.h"
@@ -61,7 +62,9 @@ class Decomposer {
         entry_(entry),
         read_(read),
         call_rule_op_(call_rule_op),
-        dims_(tracer, variant_, entry, axes_below(variant_, result.differentiable_value())) {}
+        dims_(tracer, variant_, entry, axes_below(variant_, result.differentiable_value())) {
+    if (tracer.block() == kNone) choice_.emplace(variant_, entry, dims_);
+  }
 
   Value store(const Slot& slot) {
     const Value value = visit(slot.differentiable_value());
@@ -69,6 +72,22 @@ class Decomposer {
   }
 
  private:
+  struct Block {
+    Decomposer* whole;
+    DimRef dim;
+    int64_t start, length;
+  };
+
+  explicit Decomposer(const Block& block)
+      : tracer_(block.whole->tracer_),
+        call_(block.whole->call_),
+        variant_(block.whole->variant_),
+        entry_(block.whole->entry_),
+        read_(block.whole->read_),
+        call_rule_op_(block.whole->call_rule_op_),
+        dims_(block.whole->dims_.of_block(block.dim, block.length)),
+        block_(block) {}
+
   [[nodiscard]] DType dtype_of(ValueType type) const {
     if (type == ValueType::Real) return compute_dtype(call_.dtype);
     return type == ValueType::Integer ? DType::I64 : DType::Bool;
@@ -123,15 +142,10 @@ class Decomposer {
   }
 
   /// A sum of products as a batch of matrix products, which never stores them all.
-  std::optional<Value> contract(const Node& sum) {
+  Value contract(const Node& sum) {
     const Node& product = variant_.nodes[sum.args[0]];
-    if (sum.primitive() != P::Add || sum.type != ValueType::Real || !product.is<ir::Map>() ||
-        product.primitive() != P::Mul) {
-      return {};
-    }
     const AxisSet a = variant_.nodes[product.args[0]].axes;
     const AxisSet b = variant_.nodes[product.args[1]].axes;
-    if (!is_subset(sum.over, a & b) || is_subset(a, b) || is_subset(b, a)) return {};
     const Value left = visit(product.args[0]);
     const Value right = visit(product.args[1]);
     if (left.id < 0 || right.id < 0) return Value{};
@@ -245,9 +259,7 @@ class Decomposer {
     if (node.is<ir::Load>()) return load(node);
     if (node.is<ir::RuleOp>()) return rule_op(node);
     if (node.is<ir::Coordinate>()) return coordinate(members(node.axes)[0]);
-    if (node.is<ir::Reduce>()) {
-      if (const std::optional<Value> product = contract(node)) return *product;
-    }
+    if (is_matrix_product(variant_, node)) return contract(node);
     if (node.primitive() == P::Select && variant_.nodes[node.args[0]].uniform) {
       const Sym condition = entry_.evaluate(node.args[0]);
       if (condition.is_constant()) return visit(node.args[condition.integer() != 0 ? 1 : 2]);
@@ -269,10 +281,47 @@ class Decomposer {
     return call(op_for(node), {args.begin(), args.end()});
   }
 
+  Value in_blocks(NodeId id, const BlockChoice::Cut& cut) {
+    const AxisSet axes = variant_.nodes[id].axes;
+    const int64_t extent = entry_.extent(cut.dim).integer();
+    Values parts;
+    for (int64_t start = 0; start < extent; start += cut.length) {
+      Decomposer block({this, cut.dim, start, std::min(cut.length, extent - start)});
+      Value part;
+      {
+        const Tracer::InBlock in_block(tracer_, tracer_.new_block());
+        part = block.compute(id);
+        if (part.id < 0) return {};
+        part = block.dims_.filled(part, axes);
+      }
+      if (parts.empty() || contains(axes, cut.dim.axis)) {
+        parts.push_back(part);
+      } else {
+        parts[0] = call("add", {parts[0], part});
+      }
+    }
+    const auto along = static_cast<int64_t>(dims_.position(cut.dim));
+    return parts.size() == 1 ? parts[0] : call("cat", {parts, along});
+  }
+
+  Value cut_from_whole(NodeId id, const Block& block) {
+    const AxisSet axes = variant_.nodes[id].axes;
+    Value whole;
+    {
+      const Tracer::InBlock outside(tracer_, kNone);
+      whole = block.whole->visit(id);
+    }
+    if (whole.id < 0 || !contains(axes, block.dim.axis)) return whole;
+    return tracer_.narrow(block.whole->dims_.filled(whole, axes),
+                          static_cast<int>(dims_.position(block.dim)), block.start, block.length);
+  }
+
   Value visit(NodeId id) {
     if (const auto found = done_.find(id); found != done_.end()) return found->second;
-    const Value value = compute(id);
-    return done_[id] = value;
+    if (block_ && !is_local(variant_.nodes[id], block_->dim.axis))
+      return done_[id] = cut_from_whole(id, *block_);
+    const auto cut = choice_ ? choice_->cut_for(id) : std::nullopt;
+    return done_[id] = cut ? in_blocks(id, *cut) : compute(id);
   }
 
   Tracer& tracer_;
@@ -282,6 +331,8 @@ class Decomposer {
   const SlotReader& read_;
   const RuleOpCaller& call_rule_op_;
   Dimensions dims_;
+  std::optional<BlockChoice> choice_;  ///< Empty inside a block.
+  std::optional<Block> block_;
   std::map<NodeId, Value> done_;
   /// The states of each linear scan, by its arguments, axes and direction.
   std::map<std::tuple<std::vector<NodeId>, AxisSet, AxisSet, bool>, Values> scans_;

@@ -29,6 +29,13 @@ Dimensions::Dimensions(Tracer& tracer, const Variant& variant, const Binding& en
       if (position(dim) == dims_.size()) dims_.push_back(dim);
     }
   }
+  for (const DimRef& dim : dims_) extents_.push_back(entry.extent(dim));
+}
+
+Dimensions Dimensions::of_block(DimRef dim, int64_t length) const {
+  Dimensions block = *this;
+  block.extents_[position(dim)] = length;
+  return block;
 }
 
 Dimensions::Dims Dimensions::dims_of(const Slot& slot) const {
@@ -68,8 +75,7 @@ Sizes Dimensions::sorting_order(const Dims& dims) const {
 std::vector<Sym> Dimensions::shape_along(AxisSet axes) const {
   std::vector<Sym> shape;
   shape.reserve(dims_.size());
-  for (const DimRef& dim : dims_)
-    shape.push_back(contains(axes, dim.axis) ? entry_.extent(dim) : 1);
+  for (const DimRef& dim : dims_) shape.push_back(contains(axes, dim.axis) ? extent(dim) : 1);
   return shape;
 }
 
@@ -92,7 +98,7 @@ Value Dimensions::line_up(Value tensor, const Dims& own, AxisSet axes) {
   if (!std::is_sorted(order.begin(), order.end())) {
     std::vector<Sym> split;
     split.reserve(own.size());
-    for (const DimRef& dim : own) split.push_back(entry_.extent(dim));
+    for (const DimRef& dim : own) split.push_back(extent(dim));
     tensor = tracer_.permute(tracer_.reshape(tensor, split), order);
   }
   return tracer_.reshape(tensor, shape_along(axes));
@@ -103,7 +109,7 @@ Value Dimensions::arrange(Value value, const Dims& own, AxisSet axes) {
   Sizes inverse(order.size());
   for (size_t dim = 0; dim < order.size(); ++dim) inverse[order[dim]] = static_cast<int64_t>(dim);
   std::vector<Sym> squeezed;
-  for (const int64_t dim : order) squeezed.push_back(entry_.extent(own[dim]));
+  for (const int64_t dim : order) squeezed.push_back(extent(own[dim]));
   return tracer_.permute(tracer_.reshape(filled(value, axes), squeezed), inverse);
 }
 

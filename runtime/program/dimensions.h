@@ -12,6 +12,10 @@ class Dimensions {
   /// It covers the op's tensors and the axes `more`.
   Dimensions(Tracer& tracer, const Variant& variant, const Binding& entry, AxisSet more);
 
+  /// The same for a block, which has `length` positions along `dim`. It has no slots.
+  [[nodiscard]] Dimensions of_block(DimRef dim, int64_t length) const;
+
+  [[nodiscard]] size_t position(const DimRef& dim) const;
   [[nodiscard]] Sym size(AxisSet axes) const;
   [[nodiscard]] Sizes positions(AxisSet axes) const;
 
@@ -28,7 +32,7 @@ class Dimensions {
 
   [[nodiscard]] Dims dims_of(const Slot& slot) const;
   [[nodiscard]] Dims dims_of(const std::vector<AxisSet>& groups) const;
-  [[nodiscard]] size_t position(const DimRef& dim) const;
+  [[nodiscard]] Sym extent(const DimRef& dim) const { return extents_[position(dim)]; }
   [[nodiscard]] Sizes sorting_order(const Dims& dims) const;
   [[nodiscard]] std::vector<Sym> shape_along(AxisSet axes) const;
   Value line_up(Value tensor, const Dims& own, AxisSet axes);
@@ -37,6 +41,7 @@ class Dimensions {
   Tracer& tracer_;
   const Binding& entry_;
   Dims dims_;
+  std::vector<Sym> extents_;
 };
 
 }  // namespace halograd::internal

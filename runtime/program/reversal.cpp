@@ -11,7 +11,9 @@ namespace halograd::internal {
 
 Reversal::Reversal(Tracer& tracer, size_t first_call, const Values& sources, VjpOfCall vjp)
     : tracer_(tracer), first_call_(first_call), vjp_(vjp) {
-  for (const Value source : sources) moving_.insert(source.id);
+  for (const Value source : sources) {
+    if (source.id >= 0) moving_.insert(source.id);
+  }
 }
 
 void Reversal::run(const Values& results, const Values& cotangents) {
@@ -37,13 +39,21 @@ Value Reversal::take(Value source) { return std::exchange(gradients_[source.id],
 void Reversal::add(Value to, Value gradient) {
   if (gradient.id < 0 || !moving_.contains(to.id)) return;
   Value& total = gradients_[to.id];
-  total = total.id < 0 ? gradient : tracer_.call("add", {total, gradient})[0];
+  const Tracer::InBlock in_block(tracer_, tracer_.block_of(to));
+  if (total.id >= 0) {
+    total = tracer_.call("add", {total, gradient})[0];
+  } else {
+    // A gradient leaves its block at once, while the block's other values are at hand.
+    const int from = tracer_.block_of(gradient);
+    total = from == kNone || from == tracer_.block() ? gradient : tracer_.alias(gradient);
+  }
 }
 
 void Reversal::reverse(const Trace::Call& call) {
   Values cotangents;
   for (const Value result : call.results) cotangents.push_back(gradients_[result.id]);
   if (std::ranges::all_of(cotangents, [](Value value) { return value.id < 0; })) return;
+  const Tracer::InBlock in_block(tracer_, tracer_.block_of(call));
   if (call.is_view()) return add(call.arguments[0].tensors[0], reverse_view(call, cotangents[0]));
 
   const BoundCall bound(find_op(call.op), tracer_.specs(call.arguments));
@@ -86,6 +96,15 @@ Value Reversal::reverse_view(const Trace::Call& view, Value gradient) {
   };
   const Values parts{zeros(start), gradient, zeros(apply(Primitive::Sub, source.shape[dim], end))};
   return tracer_.call("cat", {parts, dim})[0];
+}
+
+Values pull_back(Tracer& tracer, const Values& results, const Values& cotangents,
+                 const Values& sources, Reversal::VjpOfCall vjp) {
+  Reversal reversal(tracer, 0, sources, vjp);
+  reversal.run(results, cotangents);
+  Values gradients;
+  for (const Value source : sources) gradients.push_back(reversal.take(source));
+  return gradients;
 }
 
 }  // namespace halograd::internal

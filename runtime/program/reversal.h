@@ -33,4 +33,8 @@ class Reversal {
   std::map<int, Value> gradients_;
 };
 
+/// Reverses a whole program. Gives the gradient of each of `sources`, which may be none.
+Values pull_back(Tracer& tracer, const Values& results, const Values& cotangents,
+                 const Values& sources, Reversal::VjpOfCall vjp);
+
 }  // namespace halograd::internal

@@ -6,6 +6,7 @@
 #include "runtime/base/errors.h"
 #include "runtime/call/shorthands.h"
 #include "runtime/device/devices.h"
+#include "runtime/program/block_order.h"
 #include "runtime/program/composite.h"
 #include "runtime/tensor/strided.h"
 
@@ -74,22 +75,6 @@ Slots collect(const Tensors& values, const std::vector<Values>& ids) {
     for (const Value value : slot) tensors.push_back(value.id < 0 ? Tensor() : values[value.id]);
   }
   return slots;
-}
-
-/// For each value, the last call that reads it; past the end for results.
-std::vector<size_t> last_uses(const Trace& trace) {
-  std::vector<size_t> last(trace.values.size());
-  for (size_t index = 0; index < trace.calls.size(); ++index) {
-    for (const ArgumentOf<Value>& argument : trace.calls[index].arguments) {
-      for (const Value value : argument.tensors) last[value.id] = index;
-    }
-  }
-  for (const Values& slot : trace.results) {
-    for (const Value value : slot) {
-      if (value.id >= 0) last[value.id] = trace.calls.size();
-    }
-  }
-  return last;
 }
 
 std::string value_text(Value value) {
@@ -183,7 +168,7 @@ Slots Trace::run(const Slots& input_tensors, const Slots& output_tensors,
     }
   }
 
-  const std::vector<size_t> last_use = internal::last_uses(*this);
+  const std::vector<internal::Values> released = internal::released_by_call(*this);
   for (size_t index = 0; index < calls.size(); ++index) {
     const Call& call = calls[index];
     const Arguments arguments = internal::map_tensors<Tensor>(call.arguments, [&](Value value) {
@@ -191,12 +176,8 @@ Slots Trace::run(const Slots& input_tensors, const Slots& output_tensors,
         internal::fail("trace", internal::value_text(value), "is needed, but missing");
       return tensors[value.id];
     });
-    for (const ArgumentOf<Value>& argument : call.arguments) {
-      for (const Value value : argument.tensors) {
-        if (last_use[value.id] == index) tensors[value.id] = {};
-      }
-    }
     internal::assign(tensors, {call.results}, {internal::run_call(call, arguments)});
+    for (const Value value : released[index]) tensors[value.id] = {};
   }
   return internal::collect(tensors, results);
 }

@@ -6,7 +6,13 @@ namespace halograd::internal {
 
 Value Tracer::input(TensorSpec spec) {
   trace.values.push_back(std::move(spec));
+  blocks_.push_back(block_);
   return {static_cast<int>(trace.values.size()) - 1};
+}
+
+int Tracer::block_of(const Trace::Call& call) const {
+  const auto made = std::ranges::find_if(call.results, [](Value value) { return value.id >= 0; });
+  return made == call.results.end() ? kNone : block_of(*made);
 }
 
 SpecArguments Tracer::specs(const TraceArguments& arguments) const {

@@ -1,6 +1,8 @@
 // Builds a program: a list of op calls and views, with no data.
 #pragma once
 
+#include <utility>
+
 #include "runtime/shapes/bound_call.h"
 
 namespace halograd::internal {
@@ -38,10 +40,36 @@ class Tracer {
   std::vector<Values> vjp(const Trace::Call& call, const Values& cotangents,
                           const SlotFlags& wanted);
 
+  /// A block is a part of a large computation. Its values are cheaper to compute again than to
+  /// keep.
+  int new_block() { return block_count_++; }
+  [[nodiscard]] bool has_blocks() const { return block_count_ > 0; }
+  [[nodiscard]] int block() const { return block_; }
+  [[nodiscard]] int block_of(Value value) const { return value.id < 0 ? kNone : blocks_[value.id]; }
+  [[nodiscard]] int block_of(const Trace::Call& call) const;
+
+  /// While it lives, new values belong to a block, or to none.
+  class InBlock {
+   public:
+    InBlock(Tracer& tracer, int block)
+        : tracer_(tracer), outer_(std::exchange(tracer.block_, block)) {}
+    InBlock(const InBlock&) = delete;
+    InBlock& operator=(const InBlock&) = delete;
+    ~InBlock() { tracer_.block_ = outer_; }
+
+   private:
+    Tracer& tracer_;
+    int outer_;
+  };
+
   Trace trace;
 
  private:
   Value add(Trace::Kind kind, TraceArguments arguments, TensorSpec result);
+
+  std::vector<int> blocks_;  ///< By value.
+  int block_ = kNone;
+  int block_count_ = 0;
 };
 
 }  // namespace halograd::internal

@@ -5,7 +5,9 @@
 #include "runtime/base/errors.h"
 #include "runtime/call/execute.h"
 #include "runtime/call/shorthands.h"
+#include "runtime/program/block_order.h"
 #include "runtime/program/composite.h"
+#include "runtime/tape/streamed_vjp.h"
 #include "runtime/tape/tape.h"
 
 namespace halograd::internal {
@@ -109,30 +111,44 @@ void require_saved_values(PreparedCall& prepared, const Request& request,
   }
 }
 
-void composite_vjp(const PreparedCall& prepared, const Request& request,
-                   std::span<const Tensor> outputs, std::span<const Tensor> cotangents,
-                   std::span<const bool> wanted, std::span<Tensor> gradients) {
-  Slots inputs = input_slots(request);
-  for (Tensors& slot : inputs) {
+VjpOperands operands_of(const PreparedCall& prepared, const Request& request,
+                        std::span<const Tensor> outputs, std::span<const Tensor> cotangents) {
+  VjpOperands operands{input_slots(request), {}, {}};
+  for (Tensors& slot : operands.inputs) {
     for (Tensor& tensor : slot) tensor = with_values(tensor, request.device);
   }
-  Slots output_slots;
-  Slots cotangent_slots;
-  std::vector<bool> present;
   for (size_t output = 0; output < outputs.size(); ++output) {
     const std::optional<TensorSpec>& spec = prepared.call.outputs[output];
-    output_slots.push_back({spec && !outputs[output].defined()
-                                ? stand_in(*spec, request.device)
-                                : with_values(outputs[output], request.device)});
-    cotangent_slots.push_back({cotangents[output]});
-    present.push_back(cotangents[output].defined() && cotangents[output].numel() > 0);
+    operands.outputs.push_back({spec && !outputs[output].defined()
+                                    ? stand_in(*spec, request.device)
+                                    : with_values(outputs[output], request.device)});
+    operands.cotangents.push_back({cotangents[output]});
   }
-  const Slots found = trace_vjp(prepared.call, by_slot(prepared, wanted), present)
-                          .run(inputs, output_slots, cotangent_slots);
+  return operands;
+}
+
+void composite_vjp(PreparedCall& prepared, const Request& request, std::span<const Tensor> outputs,
+                   std::span<const Tensor> cotangents, std::span<const bool> wanted,
+                   std::span<Tensor> gradients, std::span<const Tensor> residuals) {
+  const BoundCall& call = prepared.call;
+  const VjpOperands operands = operands_of(prepared, request, outputs, cotangents);
+  std::vector<bool> present;
+  for (const Tensor& cotangent : cotangents)
+    present.push_back(cotangent.defined() && cotangent.numel() > 0);
+  Tracer program = vjp_program(call, by_slot(prepared, wanted), present);
+  Values ids(wanted.size());
   for (size_t index = 0; index < wanted.size(); ++index) {
     const PreparedCall::Place& place = prepared.places[index];
-    if (wanted[index]) gradients[index] = found[place.parameter][place.entry];
+    if (wanted[index]) ids[index] = program.trace.results[place.parameter][place.entry];
   }
+  if (program.has_blocks() && call.op.vjp != Source::Composite && !composite_vjps_forced()) {
+    kernel_vjp(prepared, request, outputs, cotangents, wanted, gradients, residuals, false);
+    return record_streamed_vjp(call.op.name, std::move(program), operands, ids, gradients);
+  }
+  program.trace.results = {ids};
+  std::ranges::move(in_block_order(std::move(program))
+                        .run(operands.inputs, operands.outputs, operands.cotangents)[0],
+                    gradients.begin());
 }
 
 }  // namespace
@@ -166,7 +182,7 @@ void run_vjp(PreparedCall& prepared, const Request& request, std::span<const Ten
       is_recording() && (request.requires_grad() || is_tracked(outputs) || is_tracked(cotangents));
   if (call.op.vjp == Source::Composite || ((recorded || composite_vjps_forced()) &&
                                            has_composite_vjp(call, by_slot(prepared, wanted)))) {
-    return composite_vjp(prepared, request, outputs, cotangents, wanted, gradients);
+    return composite_vjp(prepared, request, outputs, cotangents, wanted, gradients, residuals);
   }
   kernel_vjp(prepared, request, outputs, cotangents, wanted, gradients, residuals, prefers_views);
   if (!recorded) return;

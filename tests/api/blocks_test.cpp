@@ -106,6 +106,22 @@ TEST_CASE("attention's JVP in blocks is the transpose of its VJP") {
   CHECK(difference({forward}, {backward}, 1e-10 * std::abs(backward)) == "");
 }
 
+TEST_CASE("the tape differentiates gradients in blocks again") {
+  const Problem problem{1, 2, 1, 750, 801, true};
+  const Tensors inputs = problem.inputs(DType::F64);
+  const auto curvature = [&](const Tensor& out) {
+    const Tensors first = grad({sum(mul(out, out))}, inputs, {.create_graph = true});
+    return grad({add(sum(mul(first[0], first[0])), sum(mul(first[1], first[2])))}, inputs);
+  };
+  const Tensors exact = curvature(problem.plain(inputs));
+  const Tensors got = curvature(problem.fused(inputs));
+  for (size_t i = 0; i < got.size(); ++i) {
+    CAPTURE(i);
+    const std::vector<double> want = elements(exact[i]);
+    CHECK(difference(elements(got[i]), want, 1e-11 * largest_finite(want)) == "");
+  }
+}
+
 TEST_CASE("attention never asks for memory for all of its scores") {
   constexpr int64_t kLength = 2048;
   static std::atomic<size_t> largest{0};
@@ -123,6 +139,14 @@ TEST_CASE("attention never asks for memory for all of its scores") {
   hg_set_allocator(nullptr);
   CHECK(largest > 0);
   CHECK(largest < kLength * kLength * sizeof(float) / 16);
+
+  REQUIRE(hg_set_allocator(&measuring) == HG_OK);
+  const Tensor out =
+      _scaled_dot_product_flash_attention_for_cpu(qkv[0], qkv[1], qkv[2], 0, true).output;
+  const Tensor first = grad({sum(out)}, {qkv[0]}, {.create_graph = true})[0];
+  grad({sum(mul(first, first))}, qkv);
+  hg_set_allocator(nullptr);
+  CHECK(largest < kLength * kLength * sizeof(float) / 2);
 }
 
 }  // namespace

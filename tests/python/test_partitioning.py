@@ -173,6 +173,30 @@ def test_second_derivatives(name):
     compare(name, ARGUMENTS[name](2), torch.float64, order=2)
 
 
+IN_BLOCKS = ["linear_ce", "conv3d_same", "flex_attn", "windowed_attention", "blocks_and_prefix"]
+IN_BLOCKS += ["pair_dist", "gauss_sum", "chamfer"]
+
+
+@pytest.mark.parametrize("name", [case for case in NAMES if case.values[0] in IN_BLOCKS])
+def test_second_derivatives_of_several_blocks(name):
+    torch.manual_seed(0)
+    arguments = ARGUMENTS[name](49)
+    if name == "conv3d_same":
+        arguments = randn((2, 5, 17, 19, 21), (3, 5, 3, 3, 3))
+    compare(name, arguments, torch.float64, order=2)
+
+
+def test_third_derivatives_and_forward_over_reverse_of_several_blocks():
+    torch.manual_seed(0)
+    x, y, b = (each.double() for each in ARGUMENTS["gauss_sum"](33))
+    compare("gauss_sum", [x, y, b], torch.float64, order=3)
+
+    def curvature(function):
+        return torch.func.jvp(grad(lambda x: function(x, y, b).sin().sum()), (x,), (x.cos(),))
+
+    assert_agree(curvature(H.gauss_sum), curvature(FORMULAS["gauss_sum"]), 1e-10)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_caller_without_residuals_gets_the_same_gradients(name):
     torch.manual_seed(0)
@@ -318,3 +342,36 @@ def test_large_intermediates_take_little_memory(name):
     command = [sys.executable, "-c", MEASURE_PEAK, name, source_of(name)]
     peak = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
     assert float(peak) < 64
+
+
+MEASURE_SECOND_ORDER = (
+    MEASURE_PEAK.partition("case = ")[0]
+    + """
+inputs = eval(sys.argv[3], {"r": lambda *shape: torch.randn(shape, requires_grad=True), "torch": torch})
+leaves = [x for x in inputs if torch.is_tensor(x) and x.requires_grad]
+open("/proc/self/clear_refs", "w").write("5")
+before = megabytes("VmRSS")
+out = getattr(torch.ops.halograd, sys.argv[1])(*inputs)
+gradients = torch.autograd.grad(out.square().sum(), leaves, create_graph=True)
+torch.autograd.grad(sum(each.square().sum() for each in gradients), leaves)
+print(megabytes("VmHWM") - before)
+"""
+)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "inputs"),
+    [
+        ("linear_ce", "r(4096, 32), r(16384, 32), torch.randint(16384, (4096,))"),
+        ("gauss_sum", "r(4096, 3), r(5461, 3), r(5461)"),
+        ("chamfer", "r(4096, 3), r(5461, 3)"),
+        ("flex_attn", "[*(r(1, 4, 4096, 16) for _ in 'qkv'), torch.rand(4)]"),
+        ("conv3d_same", "r(1, 16, 32, 32, 32), r(16, 16, 5, 5, 5)"),
+    ],
+)
+def test_second_derivatives_never_hold_a_large_intermediate(name, inputs):
+    """Each of these has some, of 260 MB."""
+    command = [sys.executable, "-c", MEASURE_SECOND_ORDER, name, source_of(name), inputs]
+    peak = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    assert float(peak) < 260

@@ -94,7 +94,8 @@ class Replay:
         return self._run(found)
 
     def _run(self, wanted: Sequence[int]) -> list[Any]:
-        for kind, name, declared, results, outputs, cotangents in self._program.calls():
+        for index in range(self._program.finish(wanted)):
+            kind, name, declared, results, outputs, cotangents, released = self._program.call(index)
             if kind is CallKind.OP:
                 found = _graph_ops.call(self._call(name, declared))
             elif kind is CallKind.VJP:
@@ -108,6 +109,8 @@ class Replay:
             else:
                 found = [_VIEWS[kind](*map(self._argument, declared))]
             self._values.update(zip(results, found, strict=False))
+            for key in released:
+                self._values.pop(key, None)
         return self._read(wanted)
 
     def _read(self, keys: Sequence[int]) -> list[Any]:
