@@ -48,6 +48,25 @@ void copy_bandwidth(benchmark::State& state) {
   });
 }
 
+/// The items are bytes. Each thread reads several streams, since one leaves the memory idle.
+void read_bandwidth(benchmark::State& state) {
+  constexpr size_t kVectors = (size_t{256} << 20U) / sizeof(Vector);
+  constexpr size_t kPasses = 24;
+  constexpr size_t kStreams = 4;
+  const std::vector<Vector> all(kVectors, Vector{} + 1);
+  const size_t length = kVectors / threads() / kStreams;
+  run_on_all_threads(state, length * kStreams * sizeof(Vector) * kPasses, [&](size_t thread) {
+    std::array<Vector, kStreams> sums{};
+    for (size_t pass = 0; pass < kPasses; ++pass) {
+      for (size_t at = 0; at < length; ++at) {
+        for (size_t stream = 0; stream < kStreams; ++stream)
+          sums[stream] += all[(thread * kStreams + stream) * length + at];
+      }
+    }
+    benchmark::DoNotOptimize(sums);
+  });
+}
+
 /// The items are floating-point operations.
 void fma_peak(benchmark::State& state) {
   // Enough independent sums to hide the latency, and few enough to stay in registers.
@@ -67,6 +86,7 @@ void fma_peak(benchmark::State& state) {
 }
 
 BENCHMARK(copy_bandwidth)->Name("limit/copy")->UseRealTime();
+BENCHMARK(read_bandwidth)->Name("limit/read")->UseRealTime();
 BENCHMARK(fma_peak)->Name("limit/fma")->UseRealTime();
 
 }  // namespace

@@ -11,7 +11,7 @@ from bench.peers import groups, results
 from tools import cache, pytorch, wheels
 from tools.build import build
 from tools.process import DevError, cpu_count, run_quietly, succeeds
-from tools.project import BUILD
+from tools.project import BUILD, ROOT
 
 PROGRAM = BUILD / "bench" / "halograd_bench"
 _OPTIONAL = (results.ACCELERATED, results.COMPILED, results.OPENBLAS)
@@ -39,6 +39,9 @@ def run(given: argparse.Namespace) -> bool:
     cases = select(groups.listed_cases(PROGRAM), given.filter, given.group)
     if any(case.startswith("user/") for case in cases):
         build("everyday_ops_pack", "mamba_pack", with_test_libraries=True)
+    if any(case.startswith("network/") for case in cases):
+        requirements = ROOT / "examples" / "distilgpt2" / "requirements.txt"
+        peers = peers.with_packages("requirements", requirements.read_text().split())
     variables = peers.variables() | _fair_settings()
     if peers.conda_prefix:
         # Without the preload, this build's torch.compile silently emits scalar code.

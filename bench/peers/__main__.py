@@ -40,7 +40,8 @@ def describe(comparison: Comparison) -> str:
     return (
         f"{model[1] if model else 'CPU'} ({torch.backends.cpu.get_cpu_capability()}), "
         f"{torch.get_num_threads()} threads, PyTorch {torch.__version__}. Limits: copy "
-        f"{comparison.bandwidth / 1e9:.1f} GB/s, FMA {comparison.peak / 1e9:.0f} GFLOP/s."
+        f"{comparison.bandwidth / 1e9:.1f} GB/s, read {comparison.read_bandwidth / 1e9:.1f} GB/s, "
+        f"FMA {comparison.peak / 1e9:.0f} GFLOP/s."
     )
 
 
@@ -49,6 +50,9 @@ def measure(case: groups.Listed, comparison: Comparison, run: Run, name_width: i
         run.growths[case.name] = comparison.growth(case)
         return
     special = {"models": comparison.of_model, "user": comparison.of_users_op}
+    special |= dict.fromkeys(("cliffs", "bf16"), comparison.of_aten_call)
+    special |= dict.fromkeys(("inference", "training", "bf16-networks"), comparison.of_network)
+    special["weights"] = comparison.of_weight
     run.results[case.name] = special.get(case.group, comparison.of_program)(case)
     print(table.row(run.results[case.name], name_width), flush=True)
 

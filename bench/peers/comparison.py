@@ -14,13 +14,14 @@ from typing import Any
 import torch
 import torch._functorch.config
 
-from bench.peers import aten, models, network, openblas, timing, user
+from bench.peers import aten, aten_calls, models, network, openblas, quantized, timing, user
 from bench.peers.case import Case, Job, difference
 from bench.peers.groups import RECURRENCES, TENFOLD, Listed
 from bench.peers.results import ACCELERATED, COMPILED, EAGER, OPENBLAS, OURS, Growth, Result
 
 # Only a few of the demo's steps fit in a turn, and a model's step takes seconds.
 _ROUNDS = {"demo": 25, "models": 3, "user": 3, "scaling": 3}
+_ROUNDS |= dict.fromkeys(("cliffs", "bf16", "weights", "inference", "training", "bf16-networks"), 3)
 _USUAL_ROUNDS = 5
 # A model's heap keeps growing for three steps, and page faults would slow the peer.
 _WARM_UP_STEPS = 4
@@ -37,6 +38,7 @@ class Comparison:
     def __post_init__(self) -> None:
         self.bandwidth = timing.measure_limit(self.program, "limit/copy")
         self.peak = timing.measure_limit(self.program, "limit/fma")
+        self.read_bandwidth = timing.measure_limit(self.program, "limit/read")
 
     def of_program(self, listed: Listed) -> Result:
         with contextlib.ExitStack() as stack:
@@ -74,6 +76,35 @@ class Comparison:
             for name, job in jobs.items()
         }
         return Result(listed.name, listed.group, self._time(listed, contenders), error, None)
+
+    def of_aten_call(self, listed: Listed) -> Result:
+        def job() -> Job:
+            torch.manual_seed(0)
+            return aten_calls.CASES[listed.name]()
+
+        return self._beside_eager(listed, job(), job())
+
+    def of_weight(self, listed: Listed) -> Result:
+        ours, eager, size = quantized.jobs(listed.name)
+        return self._beside_eager(listed, ours, eager, size / self.read_bandwidth)
+
+    def of_network(self, listed: Listed) -> Result:
+        from bench.peers import published  # Only these cases install what it imports.
+
+        jobs = published.job(listed.name), published.job(listed.name)
+        return self._beside_eager(listed, *jobs, warm_up=_WARM_UP_STEPS * ("step" in listed.name))
+
+    def _beside_eager(
+        self, listed: Listed, ours: Job, eager: Job, at_limit: float | None = None, warm_up: int = 0
+    ) -> Result:
+        if ACCELERATED in self.without:
+            raise aten.NoPeerError("it runs only through accelerate()")
+        jobs = {ACCELERATED: ours, EAGER: eager}
+        error = difference(*([x.double() for x in _as(name, job)] for name, job in jobs.items()))
+        for name, job in [*jobs.items()] * warm_up:
+            _as(name, job)
+        times = self._time(listed, _contenders(jobs))
+        return Result(listed.name, listed.group, times, error, at_limit)
 
     def growth(self, listed: Listed) -> Growth:
         serve = partial(timing.serve, self.program)

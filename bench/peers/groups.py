@@ -9,8 +9,8 @@ from pathlib import Path
 from bench.peers.results import ACCELERATED, OURS
 
 GROUPS = (
-    "memory", "compute", "odd-memory", "odd-compute", "small", "demo", "models", "user", "scaling",
-    "rest",
+    "memory", "compute", "odd-memory", "odd-compute", "small", "demo", "models", "user", "cliffs",
+    "bf16", "weights", "inference", "training", "bf16-networks", "scaling", "rest",
 )  # fmt: skip
 USERS_OPS = (
     "focal", "snake", "lstm_cell", "fake_quant", "stencil7", "causal_conv", "grid_bilinear",
@@ -18,6 +18,18 @@ USERS_OPS = (
     "pair_dist", "gauss_sum", "chamfer",
 )  # fmt: skip
 RECURRENCES = ("gated_sum", "selective_scan")
+CLIFFS = (
+    "rows/u8", "embedding/bf16", "nll_loss/bf16", "index/i32", "gather/bf16", "stack/10000",
+    "stack/30000", "index_put_", "kv_cache", "index_add_", "scatter_", "patches", "frames",
+    "flip/u8", "pad/u8", "max/u8", "add/u8", "not/bool", "add/i32", "bmm/4x4", "one_hot", "column",
+    "pad/narrow", "scatter_add", "masked_write", "adaptive_pool", "max_pool/nchw", "permute/6d",
+    "mv/transposed", "cumsum/narrow", "sort/narrow",
+)  # fmt: skip
+IN_BF16 = (
+    "linear", "linear/32", "conv3x3", "conv/strided", "layer_norm", "gelu", "add", "softmax", "sum",
+    "attention",
+)  # fmt: skip
+NETWORKS = ("resnet18", "mobilenet", "minilm", "smollm", "swin", "gru")
 MODELS = ("step/resnet18/nchw", "step/resnet18/nhwc", "step/gpt2")
 TENFOLD = "/tenfold"
 
@@ -51,6 +63,12 @@ SUMMARIES = (
     Summary("The demo's step, from C++", "demo", OURS),
     Summary("ResNet-18 and GPT-2 steps, through accelerate()", "models", ACCELERATED),
     Summary("Users' ops, through torch.ops.halograd", "user", ACCELERATED),
+    Summary("Awkward calls, through accelerate()", "cliffs", ACCELERATED),
+    Summary("Ops in bf16, through accelerate()", "bf16", ACCELERATED),
+    Summary("A few tokens through a large weight", "weights", ACCELERATED),
+    Summary("Networks in inference, through accelerate()", "inference", ACCELERATED),
+    Summary("Their training steps", "training", ACCELERATED),
+    Summary("Both in bf16", "bf16-networks", ACCELERATED),
     *_summaries_of_ops("odd-", " at odd shapes"),
 )
 
@@ -67,4 +85,12 @@ def listed_cases(program: Path) -> list[Listed]:
     ]
     cases += [Listed(name, "models") for name in MODELS]
     cases += [Listed(f"user/{op}", "user") for op in (*USERS_OPS, *RECURRENCES)]
+    cases += [Listed(f"cliff/{name}", "cliffs") for name in CLIFFS]
+    cases += [Listed(f"bf16/{name}", "bf16") for name in IN_BF16]
+    for kind in ("bf16", "int8", "int4"):
+        cases += [Listed(f"weights/{kind}/{tokens}", "weights") for tokens in (1, 4, 8)]
+    for network in NETWORKS:
+        for use, group in (("1", "inference"), ("8", "inference"), ("step", "training")):
+            name = f"network/{network}/{use}"
+            cases += [Listed(name, group), Listed(f"{name}/bf16", "bf16-networks")]
     return sorted(cases, key=lambda case: GROUPS.index(case.group))

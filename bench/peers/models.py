@@ -20,7 +20,7 @@ def job(name: str, compiler: Compiler) -> Job:
         inputs, labels = tokens[:, :-1].contiguous(), tokens[:, 1:].flatten()
     else:
         layout = torch.channels_last if name.endswith("/nhwc") else torch.contiguous_format
-        model = _resnet18().to(memory_format=layout)
+        model = resnet18().to(memory_format=layout)
         inputs = torch.randn(16, 3, 224, 224).contiguous(memory_format=layout)
         labels = torch.randint(1000, (16,))
     # At a higher rate the one batch would soon be learned, and the gradients be denormal.
@@ -58,7 +58,7 @@ class _BasicBlock(nn.Module):  # type: ignore[misc]
         return y.relu_()
 
 
-def _resnet18() -> nn.Module:
+def resnet18() -> nn.Module:
     widths = (64, 64, 64, 128, 128, 256, 256, 512, 512)
     stem = (_convolution_and_norm(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1))
     head = (nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000))

@@ -12,6 +12,8 @@ from typing import Any
 OURS, ACCELERATED = WAYS = ("C++", "accelerate")
 EAGER, COMPILED, OPENBLAS = PEERS = ("eager", "compiled", "OpenBLAS")
 TOLERANCE = 1e-3
+# Both sides round to 8 bits: once in a call, and after each layer of a network.
+_IN_BF16 = {"bf16": 2**-6, "weights": 2**-6, "bf16-networks": 2**-3}
 _FORMAT = 1
 
 
@@ -24,7 +26,7 @@ class Result:
     seconds_at_limit: float | None
 
     def agrees(self) -> bool:
-        return self.error <= TOLERANCE
+        return self.error <= _IN_BF16.get(self.group, TOLERANCE)
 
     def ways(self) -> list[str]:
         return [way for way in WAYS if way in self.times]
