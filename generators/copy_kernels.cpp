@@ -1,6 +1,5 @@
 #include "generators/copy_kernels.h"
 
-#include <cmath>
 #include <fstream>
 
 #include "generators/device_kernels.h"
@@ -12,72 +11,13 @@
 #include "schedules/gpu/copy.h"
 #include "schedules/passes/passes.h"
 #include "schedules/passes/prefetch.h"
+#include "schedules/passes/storage_casts.h"
 #include "schedules/schedule.h"
 
 namespace halograd::internal {
 namespace {
 
-using Halide::cast;
-using Halide::reinterpret;
 using Halide::TailStrategy;
-
-Halide::Type storage_type(DType dtype) {
-  const int bits = static_cast<int>(element_size(dtype)) * 8;
-  if (dtype == DType::F32 || dtype == DType::F64) return Halide::Float(bits);
-  const bool is_signed = !is_floating(dtype) && dtype != DType::Bool && dtype != DType::U8;
-  return is_signed ? Halide::Int(bits) : Halide::UInt(bits);
-}
-
-Expr u32(uint32_t value) { return Expr(value); }
-Expr power_of_two(int exponent) { return std::ldexp(1.0F, exponent); }
-
-// Halide's own 16-bit casts turn some NaNs into numbers.
-
-Expr from_bf16(const Expr& bits) { return reinterpret<float>(cast<uint32_t>(bits) << 16); }
-
-Expr to_bf16(const Expr& x) {
-  const Expr bits = reinterpret<uint32_t>(x);
-  const Expr nearest_even = bits + u32(0x7FFF) + ((bits >> 16) & 1);
-  return cast<uint16_t>(select(FloatPolicy::is_nan(x), bits | u32(0x400000), nearest_even) >> 16);
-}
-
-Expr from_f16(const Expr& half) {
-  const Expr bits = cast<uint32_t>(half);
-  const Expr magnitude = bits & u32(0x7FFF);
-  const Expr subnormal = cast<float>(cast<int32_t>(magnitude)) * power_of_two(-24);
-  const Expr rebias = select(magnitude >= u32(0x7C00), u32(224U << 23), u32(112U << 23));
-  const Expr wide =
-      select(magnitude < u32(0x400), reinterpret<uint32_t>(subnormal), (magnitude << 13) + rebias);
-  return reinterpret<float>(wide | ((bits & u32(0x8000)) << 16));
-}
-
-Expr to_f16(const Expr& x) {
-  const Expr bits = reinterpret<uint32_t>(x);
-  const Expr magnitude = bits & u32(0x7FFFFFFF);
-  // Beside 0.5, one unit in the last place is the smallest f16, so the addition does the rounding.
-  const Expr subnormal =
-      reinterpret<uint32_t>(reinterpret<float>(magnitude) + 0.5F) - u32(126U << 23);
-  const Expr normal = (magnitude - u32(112U << 23) + u32(0xFFF) + ((magnitude >> 13) & 1)) >> 13;
-  const Expr half = select(magnitude > u32(0x7F800000), u32(0x7E00), magnitude < u32(113U << 23),
-                           subnormal, min(normal, u32(0x7C00)));
-  return cast<uint16_t>(half | ((bits >> 16) & u32(0x8000)));
-}
-
-Expr convert(const Expr& x, DType from, DType to) {
-  if (from == to) return x;
-  if (from == DType::BF16) return from_bf16(x);
-  if (from == DType::F16) return from_f16(x);
-  if (to == DType::BF16) return to_bf16(x);
-  if (to == DType::F16) return to_f16(x);
-  if (to == DType::Bool || from == DType::Bool)
-    return cast(storage_type(to), x != cast(x.type(), 0));
-  // Through unsigned, since narrowing a signed integer is undefined in Halide if it overflows.
-  if (from == DType::I64 && !is_floating(to)) {
-    const Halide::Type narrow = storage_type(to);
-    return reinterpret(narrow, cast(Halide::UInt(narrow.bits()), x));
-  }
-  return cast(storage_type(to), x);
-}
 
 /// Other pairs pass through the type in which one side is computed.
 bool is_direct(DType from, DType to) {
@@ -110,7 +50,7 @@ void compile_transposition(DType dtype, const std::string& symbol, const Halide:
   constexpr int kFew = 4;
   constexpr int kRun = 16;
   const int side = element_size(dtype) == 8 ? kTransposedSide / 2 : kTransposedSide;
-  Halide::ImageParam source(storage_type(dtype), 3, "source");
+  Halide::ImageParam source(storage_type_of(dtype), 3, "source");
   if (target.has_gpu_feature())
     return compile(gpu::transposed_copy(source), source, symbol, target, stem);
   const Var lane("lane"), line("line"), x("x"), y("y"), z("z");  // NOLINT
@@ -166,19 +106,54 @@ void compile_transposition(DType dtype, const std::string& symbol, const Halide:
   compile(copy, source, symbol, target, stem);
 }
 
+/// Weaves the few lines along loop 1 into one, as the planes of an image into its pixels.
+void compile_weaving(DType dtype, const std::string& symbol, const Halide::Target& target,
+                     const std::string& stem) {
+  constexpr int kTaskLength = 8192;
+  const Var x("x"), y("y"), z("z"), lane("lane"), slab("slab"), row("row"), task("task");  // NOLINT
+  Halide::ImageParam source(storage_type_of(dtype), 3, "source");
+  Func copy("copy");
+  copy(x, y, z) = source(x, y, z);
+  Halide::OutputImageParam destination = copy.output_buffer();
+  for (int dim = 0; dim < 3; ++dim) {
+    source.dim(dim).set_min(0).set_stride(dim == 0 ? Expr(1) : Expr());
+    destination.dim(dim).set_min(0).set_stride(dim == 1 ? Expr(1) : Expr());
+  }
+  const Expr length = max(1, destination.dim(0).extent());
+  copy.split(x, x, lane, kWovenRun, TailStrategy::ShiftInwards)
+      .split(x, slab, x, min(ceil_div(length, kWovenRun), kTaskLength / kWovenRun),
+             TailStrategy::GuardWithIf)
+      .split(z, z, row, clamp(kTaskLength / length, 1, max(1, destination.dim(2).extent())),
+             TailStrategy::GuardWithIf)
+      .reorder(lane, y, x, row, slab, z)
+      .fuse(slab, z, task)
+      .parallel(task)
+      .never_partition_all();
+  for (int lines = 2; lines <= kMostWoven; ++lines) {
+    const Var line("line");
+    copy.specialize(destination.dim(0).stride() == lines && destination.dim(1).extent() == lines)
+        .split(y, y, line, lines, TailStrategy::GuardWithIf)
+        .vectorize(lane)
+        .unroll(line);
+  }
+  compile(copy, source, symbol, target, stem);
+}
+
 /// Loop 0 is the destination's densest, and loop 1 the source's if that is another.
 void compile_copy(DType from, DType to, const std::string& symbol, const Halide::Target& target,
                   const std::string& stem) {
   constexpr int kTile = 16;
   constexpr int kTaskElements = 16384;
   const Var x("x"), y("y"), z("z"), lane("lane"), row("row"), slab("slab"), task("task");  // NOLINT
-  Halide::ImageParam source(storage_type(from), 3, "source");
+  Halide::ImageParam source(storage_type_of(from), 3, "source");
   if (target.has_gpu_feature()) {
-    const auto converted = [&](const Expr& element) { return convert(element, from, to); };
+    const auto converted = [&](const Expr& element) {
+      return cast_stored(element, from, to, target);
+    };
     return compile(gpu::converted_copy(source, converted), source, symbol, target, stem);
   }
   Func copy("copy");
-  copy(x, y, z) = convert(source(x, y, z), from, to);
+  copy(x, y, z) = cast_stored(source(x, y, z), from, to, target);
   Halide::OutputImageParam destination = copy.output_buffer();
   for (int dim = 0; dim < 3; ++dim) {
     source.dim(dim).set_min(0).set_stride(Expr());
@@ -186,8 +161,10 @@ void compile_copy(DType from, DType to, const std::string& symbol, const Halide:
   }
 
   const Expr width = max(1, destination.dim(0).extent());
+  const Expr with_all_rows = kTaskElements / kTile / max(1, destination.dim(1).extent());
   const Expr tiles = clamp(ceil_div(width, kTile), 1,
-                           select(source.dim(0).stride() <= 1, kTaskElements / kTile, 4));
+                           select(source.dim(0).stride() <= 1 && destination.dim(0).stride() <= 1,
+                                  kTaskElements / kTile, max(4, with_all_rows)));
   const Expr rows = max(1, min(kTaskElements / kTile / tiles, destination.dim(1).extent()));
   copy.split(x, x, lane, kTile, TailStrategy::GuardWithIf)
       .split(x, slab, x, tiles, TailStrategy::GuardWithIf)
@@ -200,7 +177,8 @@ void compile_copy(DType from, DType to, const std::string& symbol, const Halide:
   const Expr dense = destination.dim(0).stride() == 1 && width >= kTile;
   copy.specialize(dense && source.dim(0).stride() == 1).vectorize(lane);
   if (from == to) {
-    copy.specialize(dense && source.dim(0).stride() == 0).vectorize(lane);
+    for (const int stride : {-1, 0, 2, 3, 4})
+      copy.specialize(dense && source.dim(0).stride() == stride).vectorize(lane);
     copy.specialize(dense).vectorize(lane);
   }
 
@@ -232,14 +210,18 @@ std::vector<std::string> add_copy_kernels(KernelCache& cache, const std::string&
           });
     }
   }
-  for (const DType dtype : kAllDTypes) {
-    const DType moved = same_size_integer(dtype);
-    const std::string name = std::string("transpose_") + dtype_name(moved);
-    symbols.push_back(
-        cache.add(name, name + target, [=](const std::string& symbol, const std::string& stem) {
-          compile_transposition(moved, symbol, kernel_target(target), stem);
-        }));
-  }
+  const auto add_by_size = [&](const std::string& job, auto compile_for) {
+    for (const DType dtype : kAllDTypes) {
+      const DType moved = same_size_integer(dtype);
+      const std::string name = job + dtype_name(moved);
+      symbols.push_back(
+          cache.add(name, name + target, [=](const std::string& symbol, const std::string& stem) {
+            compile_for(moved, symbol, kernel_target(target), stem);
+          }));
+    }
+  };
+  add_by_size("transpose_", compile_transposition);
+  if (!Halide::Target(target).has_gpu_feature()) add_by_size("weave_", compile_weaving);
   return symbols;
 }
 

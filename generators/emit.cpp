@@ -50,7 +50,8 @@ std::string emit_op_file(const std::string& symbol, const std::vector<OpDescript
   }
   for (const auto& [isa, kernels] : tables) {
     text << "static const char* const loop_nests_" << isa << "[] = {\n";
-    for (const std::string& kernel : kernels) text << "    " << kernel << "_loops,\n";
+    for (const std::string& kernel : kernels)
+      text << "    " << (kernel.empty() ? "\"\"" : kernel + "_loops") << ",\n";
     text << "    nullptr};\n";
   }
   text << kHidden << "extern const hg_op_file " << symbol << "[] = {\n";

@@ -8,6 +8,7 @@
 #include "generators/kernel_target.h"
 #include "generators/plan_op.h"
 #include "schedules/gpu/grid.h"
+#include "schedules/passes/paired_products.h"
 #include "schedules/passes/passes.h"
 #include "schedules/schedule.h"
 
@@ -16,6 +17,14 @@ namespace {
 
 using Halide::Internal::ArgInfoDirection;
 using Halide::Internal::ArgInfoKind;
+
+Halide::Target target_of(const KernelJob& job, const Halide::Target& target) {
+  if (job.graph.kernel.paired == 0) return target;
+  if (!target.has_feature(Halide::Target::AVX512_Skylake))
+    throw DefinitionError(job.name +
+                          " multiplies pairs of bf16, which needs a target with AVX-512");
+  return target.with_feature(Halide::Target::AVX512_Zen4);
+}
 
 /// A kernel's Funcs, scheduled.
 struct Scheduled {
@@ -30,7 +39,9 @@ struct Scheduled {
       prepare_for_device(pipeline, device_kernel, target);
     } else if (for_planner) {
       trust_planner(pipeline, target, lowering.splat_strides(), job.graph.has_authors_code());
+      take_stored_dtypes(pipeline, target, lowering.stored_dtypes(), lowering.usual_dtypes());
     }
+    if (job.graph.kernel.paired != 0) lower_paired_products(pipeline);
   }
 
   Lowering lowering;
@@ -49,7 +60,7 @@ class KernelGenerator : public Halide::Internal::AbstractGenerator {
 
   KernelGenerator(const KernelJob& job, const Knobs& knobs, const std::string& target)
       : job_(job), context_(kernel_target(target)) {
-    scheduled_ = std::make_unique<Scheduled>(job, knobs, context_.target(), true);
+    scheduled_ = std::make_unique<Scheduled>(job, knobs, target_of(job, context_.target()), true);
   }
 
   Scheduled& scheduled() {
@@ -59,12 +70,14 @@ class KernelGenerator : public Halide::Internal::AbstractGenerator {
     const KernelBuilder builder(target);
     const auto& [isa, machine] = *builder.machines().begin();
     const Knobs knobs = with_settings(builder.knobs(job_, isa), settings_, job_, machine);
-    scheduled_ = std::make_unique<Scheduled>(job_, knobs, context_.target(), is_shipped_);
+    scheduled_ = std::make_unique<Scheduled>(job_, knobs, context().target(), is_shipped_);
     return *scheduled_;
   }
 
   std::string name() override { return job_.name; }
-  [[nodiscard]] Halide::GeneratorContext context() const override { return context_; }
+  [[nodiscard]] Halide::GeneratorContext context() const override {
+    return context_.with_target(target_of(job_, context_.target()));
+  }
   Halide::Pipeline build_pipeline() override { return scheduled().pipeline; }
 
   std::vector<ArgInfo> arginfos() override {

@@ -1,6 +1,7 @@
 #include "generators/kernel_builder.h"
 
 #include "generators/halide_generator.h"
+#include "halograd/internal/pack.h"
 #include "ops/ir/op_kernels.h"
 #include "ops/ir/serialize.h"
 #include "schedules/tuning/host_cpu.h"
@@ -46,6 +47,7 @@ void KernelBuilder::add_shape_classes(PlannedOp& op) const {
 }
 
 std::string KernelBuilder::add(KernelCache& cache, const KernelJob& job, int isa) const {
+  if (job.graph.kernel.paired != 0 && isa != HG_ISA_AVX512) return {};
   const std::string& target = targets_.at(isa);
   const Knobs tuned = knobs(job, isa);
   return cache.add(job.name,

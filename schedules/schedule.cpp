@@ -63,6 +63,9 @@ Halide::Pipeline schedule_kernel(Lowering& lowering) {
     case Pattern::SplitContraction:
       schedule_contraction(lowering);
       break;
+    case Pattern::Dots:
+      schedule_dots(lowering);
+      break;
     case Pattern::Winograd:
       schedule_winograd(lowering);
       break;

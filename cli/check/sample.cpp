@@ -8,6 +8,7 @@
 
 #include "cli/check/placement.h"
 #include "cli/check/reference.h"
+#include "ops/ir/stored_dtypes.h"
 #include "runtime/base/errors.h"
 #include "runtime/call/execute.h"
 #include "runtime/tensor/strided.h"
@@ -110,6 +111,8 @@ void Sample::choose_dtypes(SpecArguments& specs, DType dtype) {
     for (TensorSpec& spec : specs[parameter].tensors) {
       if (slot->type != ValueType::Real) {
         spec.dtype = slot->type == ValueType::Integer ? DType::I64 : DType::Bool;
+      } else if (slot->bytes != internal::Bytes::No) {
+        spec.dtype = internal::dtype_of_bytes(slot->bytes);
       } else if (slot->converts) {
         spec.dtype = style_.mixed_dtypes && is_floating(dtype) ? random.pick(taken) : dtype;
       } else if (std::exchange(first, false)) {

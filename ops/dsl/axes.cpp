@@ -119,10 +119,13 @@ Dim Axis::with(const Axis& other) const {
   return dim;
 }
 
-Dim operator*(const Axis& outer, const Axis& inner) {
-  Dim dim(outer);
-  dim.axes.push_back(inner);
-  return dim;
+Dim operator*(const Axis& outer, const Axis& inner) { return Dim(outer) * inner; }
+
+Dim operator*(Dim outer, const Axis& inner) {
+  if (outer.as_ones || outer.replaces || outer.keep_dims)
+    throw DefinitionError("only axes and their products multiply in a shape");
+  outer.axes.push_back(inner);
+  return outer;
 }
 
 Dim ones(const Axis& axis) {

@@ -77,6 +77,16 @@ Input& Input::converts() {
   return *this;
 }
 
+Input& Input::int8() {
+  slot_at(slot_).bytes = internal::Bytes::Signed;
+  return converts().constant().domain(INT8_MIN, INT8_MAX);
+}
+
+Input& Input::uint8() {
+  slot_at(slot_).bytes = internal::Bytes::Unsigned;
+  return converts().constant().domain(0, UINT8_MAX);
+}
+
 Input& Input::may_be_int32() {
   slot_at(slot_).may_be_int32 = true;
   return *this;

@@ -214,6 +214,43 @@ Tensor scatter_max(const Tensor& terms, const std::vector<Index>& indices, const
   });
 }
 
+Tensor scatter_over(const Tensor& base, const Tensor& terms, const std::vector<Index>& indices,
+                    const Axes& over, Where where) {
+  return located(where, [&] {
+    std::vector<std::pair<int, Tensor>> sizes;
+    Tensor order = 0;
+    AxisSet indexed = 0;
+    for (const Index& index : indices) indexed |= graph()[index.position.node()].axes;
+    for (const int axis : internal::members(axis_set(over))) {
+      if (!internal::contains(indexed, axis))
+        throw DefinitionError("scatter_over() names an axis that none of its indices has");
+      const Tensor size = Tensor::from_node(graph().extent(internal::axis_bit(axis)));
+      const Tensor position = Tensor::from_node(graph().coordinate(axis));
+      order = sizes.empty() ? position : order * size + position;
+      sizes.emplace_back(axis, maximum(size, 1));
+    }
+    const Tensor writer =
+        scatter("scatter_over()", Primitive::Max, order, indices, over, Outside::Refused);
+
+    std::map<int, NodeId> positions;
+    Tensor rest = writer;
+    for (auto axis = sizes.rbegin(); axis != sizes.rend(); ++axis) {
+      if (internal::contains(graph()[terms.node()].axes, axis->first))
+        positions[axis->first] = (axis + 1 == sizes.rend() ? rest : rest % axis->second).node();
+      rest = rest / axis->second;
+    }
+    const Tensor written =
+        positions.empty()
+            ? terms
+            : Tensor::from_node(graph().gather(terms.node(), positions, Tensor(0).node()));
+    const Tensor result = select(writer >= 0, written, base);
+    internal::Definition& definition = internal::current_definition();
+    definition.overwrites[result.node()] = {base.node(), terms.node(), writer.node()};
+    definition.to_recompute.insert(writer.node());
+    return result;
+  });
+}
+
 Tensor at_max(const Tensor& key, const Tensor& payload, const Axes& over, Where where) {
   return reduce("at_max()", Primitive::AtMax, {key.node(), payload.node()}, over, where);
 }

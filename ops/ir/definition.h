@@ -36,6 +36,12 @@ struct KeptValue {
   NodeId when = kNone;  ///< If set, it may be too large to keep, and is then streamed.
 };
 
+/// A call of scatter_over(), whose graph looks up each element's last writer.
+struct Overwrite {
+  NodeId base, terms;
+  NodeId last_writer;  ///< A Scatter with the call's indices.
+};
+
 /// One variant of an op, before it has derivatives and kernels.
 struct Definition {
   OpDescriptor op;  ///< Without variants.
@@ -62,6 +68,7 @@ struct Definition {
   std::vector<KeptValue> kept;             ///< Each comes after those that it reads.
   std::map<int, NodeId> with_kept;         ///< By a gradient's slot, its value in terms of those.
 
+  std::map<NodeId, Overwrite> overwrites;  ///< By their results.
   std::vector<RecordedScan> scans;
   std::vector<PlainFunction> plain_functions;
   std::map<NodeId, std::string> locations;

@@ -19,13 +19,6 @@ bool is_logic(Primitive primitive) {
 
 }  // namespace
 
-std::map<int, NodeId> indices_of(const Node& node) {
-  std::map<int, NodeId> indices;
-  size_t arg = 1;
-  for (const int axis : members(node.over)) indices[axis] = node.args[arg++];
-  return indices;
-}
-
 AxisSet summed_axes(const Graph& graph, const Node& scatter) {
   AxisSet axes = 0;
   for (const NodeId arg : scatter.args) axes |= graph[arg].axes;

@@ -64,9 +64,6 @@ class Graph {
   std::map<std::string, NodeId> ids_;
 };
 
-/// The axis and index pairs of a Gather, a Scatter or an Adjoint.
-std::map<int, NodeId> indices_of(const Node& node);
-
 /// The axes that a Scatter or an Adjoint folds.
 AxisSet summed_axes(const Graph& graph, const Node& scatter);
 

@@ -1,17 +1,19 @@
 #include "ops/ir/kernel_graph.h"
 
 #include <array>
+#include <bit>
 
 #include "ops/ir/serialize.h"
 
 namespace halograd::internal {
 
 const char* pattern_name(Pattern pattern) {
-  constexpr std::array kNames = {
-      "elementwise",   "window",      "fused rows",        "row reduce",
-      "column reduce", "contraction", "split contraction", "winograd",
-      "phases",        "depthwise",   "scatter",           "scan",
-      "recurrence",    "fallback",    "own schedule",      "autoscheduled"};
+  constexpr std::array kNames = {"elementwise",       "window",        "fused rows",
+                                 "row reduce",        "column reduce", "contraction",
+                                 "split contraction", "winograd",      "phases",
+                                 "depthwise",         "scatter",       "scan",
+                                 "recurrence",        "fallback",      "own schedule",
+                                 "autoscheduled",     "dot products"};
   return kNames.at(static_cast<size_t>(pattern));
 }
 
@@ -25,9 +27,11 @@ int KernelGraph::loop_of(int axis) const {
 std::string KernelGraph::identity() const {
   std::vector<Buffer> buffers = kernel.buffers;
   for (Buffer& buffer : buffers) buffer.slot = kNone;
-  return serialize(pattern) + serialize(narrow) + serialize(kernel.loops.size()) +
-         serialize(buffers) + serialize(graph.nodes()) + serialize(values) +
-         serialize(buffer_types);
+  std::vector<int> fixed;
+  for (const Loop& loop : kernel.loops) fixed.push_back(loop.fixed);
+  return serialize(pattern) + serialize(narrow) + serialize(fixed) + serialize(kernel.updates) +
+         serialize(kernel.aligns) + serialize(buffers) + serialize(graph.nodes()) +
+         serialize(values) + serialize(buffer_types) + serialize(u8_buffers);
 }
 
 AxisSet KernelGraph::loops_of(int buffer) const {
@@ -50,7 +54,7 @@ Contraction contraction_of(const KernelGraph& kernel) {
   const NodeId sum = kernel.nodes_of<ir::Reduce>().at(0);
   const std::optional<Contraction> found = match_contraction(kernel.graph, sum);
   if (!found) throw DefinitionError("its kernel is no contraction");
-  return contains(found->n, 0) ? *found : found->swapped();
+  return contains(found->n, std::countr_one(found->k)) ? *found : found->swapped();
 }
 
 }  // namespace halograd::internal

@@ -32,6 +32,7 @@ enum class Pattern : uint8_t {
   Fallback,
   OwnSchedule,
   PlainHalide,
+  Dots,
 };
 
 const char* pattern_name(Pattern pattern);
@@ -45,9 +46,11 @@ struct KernelGraph {
   Graph graph;
   std::vector<NodeId> values;           ///< For each buffer, what is written to it, or kNone.
   std::vector<ValueType> buffer_types;  ///< For each buffer.
+  std::vector<int> u8_buffers;          ///< Those of reals that are known to be bytes.
   std::vector<ValueType> scalar_types;
-  int pieces = kNone;   ///< Of the first form, for Step::pieces.
-  bool narrow = false;  ///< A contraction with few columns, whose tile is one vector wide.
+  int pieces = kNone;  ///< Of the first form, for Step::pieces.
+  /// A contraction with few columns, whose tile is one vector wide; or dot products of one row.
+  bool narrow = false;
   /// It gives select(c, a new value, the result so far), and reduces only where c holds. See
   /// Step::repair.
   bool repairs = false;
@@ -78,7 +81,7 @@ struct KernelGraph {
   }
 };
 
-/// The contraction of a kernel, with loop 0 among its `n`.
+/// The contraction of a kernel, whose `n` has the first loop that is not summed.
 Contraction contraction_of(const KernelGraph& kernel);
 
 }  // namespace halograd::internal

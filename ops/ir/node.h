@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <map>
 #include <tuple>
 #include <variant>
 
@@ -274,6 +275,14 @@ inline bool is_authors_scan(const Node& node) {
 inline Node sibling(Node node, size_t state) {
   std::get<ir::Recurrence>(node.operation).state = static_cast<int>(state);
   return node;
+}
+
+/// The axis and index pairs of a Gather, a Scatter or an Adjoint.
+inline std::map<int, NodeId> indices_of(const Node& node) {
+  std::map<int, NodeId> indices;
+  size_t arg = 1;
+  for (const int axis : members(node.over)) indices[axis] = node.args[arg++];
+  return indices;
 }
 
 inline NodeId gather_fill(const Node& gather) {

@@ -89,6 +89,9 @@ struct Samples {
   auto fields() { return std::tie(low, high, index_limit); }
 };
 
+/// Whether an input must be i8 or u8.
+enum class Bytes : uint8_t { No, Signed, Unsigned };
+
 /// A tensor that kernels read or write.
 struct Slot {
   std::string name;
@@ -113,11 +116,12 @@ struct Slot {
   /// If set, the same value in a form that may be differentiated node by node: it keeps tangent
   /// rules, and the arm that a select does not take adds nothing.
   NodeId restated = kNone;
+  Bytes bytes = Bytes::No;
 
   auto fields() {
     return std::tie(name, role, type, shape, parameter, origin, layout_like, dtype_like,
                     joined_along, value, present, fill, broadcasts, differentiable, may_be_wider,
-                    converts, may_be_int32, may_be_bytes, samples, restated);
+                    converts, may_be_int32, may_be_bytes, samples, restated, bytes);
   }
 
   [[nodiscard]] NodeId differentiable_value() const { return restated == kNone ? value : restated; }

@@ -12,8 +12,9 @@ namespace halograd::internal {
 struct Loop {
   AxisSet axes = 0;
   bool ordered = false;  ///< Its coordinate is used, so dimensions merge in row-major order only.
+  int fixed = 0;         ///< Unless it is 0, the only extent that the kernel takes.
 
-  auto fields() { return std::tie(axes, ordered); }
+  auto fields() { return std::tie(axes, ordered, fixed); }
 };
 
 /// A device's kernels take any stride. There this only tells which is fast.
@@ -25,15 +26,24 @@ enum class InnerStride : uint8_t {
 constexpr int kSplatLength = 64;
 /// The kernels that transpose need this many elements along both dimensions.
 constexpr int kTransposedSide = 16;
+/// Those that weave lines into one take this many at most, and need this length.
+constexpr int kMostWoven = 4;
+constexpr int kWovenRun = 32;
 
 struct Buffer {
   int slot = kNone;
   std::vector<AxisSet> dims;  ///< For each dimension, the loops that it spans.
   InnerStride inner_stride = InnerStride::Any;
   bool written = false;
-  bool takes_16_bits = false;  ///< The f32 kernel converts f16 and bf16 itself.
+  bool takes_16_bits = false;          ///< The f32 kernel converts f16 and bf16 itself.
+  bool takes_bytes = false;            ///< And u8 and i8.
+  bool takes_narrow_integers = false;  ///< The i64 kernel converts all integers, and bool.
+  bool holds_pairs = false;            ///< Each f32 is the bits of two bf16. See Kernel::paired.
 
-  auto fields() { return std::tie(slot, dims, inner_stride, written, takes_16_bits); }
+  auto fields() {
+    return std::tie(slot, dims, inner_stride, written, takes_16_bits, takes_bytes,
+                    takes_narrow_integers, holds_pairs);
+  }
 };
 
 /// The types that kernels compute in.
@@ -66,10 +76,16 @@ struct Kernel {
   bool may_decline = false;
   std::vector<StridedAxis> strided_axes;
   int lookups = 0;  ///< About how many times it reads or writes an element by itself, for each one.
+  bool updates = false;      ///< It changes some elements of its result. See Step::base.
+  bool aligns = false;       ///< The route needs each of `strided_axes` to have its loop's shape.
+  bool is_optional = false;  ///< The route gives way to a plain form that needs fewer copies.
+  /// If set, it is the twin of another form, and each term of its sum is a pair of neighbours along
+  /// one of these axes. Only some processors have it.
+  AxisSet paired = 0;
 
   auto fields() {
     return std::tie(pattern, loops, scalars, buffers, lead, in_place, entries, when, may_decline,
-                    strided_axes, lookups);
+                    strided_axes, lookups, updates, aligns, is_optional, paired);
   }
 };
 
@@ -104,10 +120,12 @@ struct Step {
   /// Phases that agree in this take the same blocks. A temporary that each computes then has the
   /// same bits in all, which a comparison with its extreme needs.
   int blocks_of = 0;
+  /// If set, the result starts as this slot, which may be its very memory, and the forms update it.
+  int base = kNone;
 
   auto fields() {
     return std::tie(reads, writes, forms, sorts, blocked, pieces, mask, repair, alarm, phase,
-                    blocks_of);
+                    blocks_of, base);
   }
 };
 using Steps = std::vector<Step>;

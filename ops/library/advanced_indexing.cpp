@@ -54,7 +54,6 @@ HG_OP(index_put) {
   if (op.variant("accumulate", false)) {
     op.output("out", in.x + scatter_sum(values, {in.index}, {in.points}));
   } else {
-    const Tensor last_writer = scatter_max(in.points.index(), {in.index}, {in.points});
-    op.output("out", values.at({{in.points, last_writer}}, in.x));
+    op.output("out", scatter_over(in.x, values, {in.index}, {in.points}));
   }
 }

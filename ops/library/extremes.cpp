@@ -35,3 +35,16 @@ HG_OP(amin) { define_along_dims(op, false); }
 HG_OP(max) { define_overall(op, true); }
 
 HG_OP(min) { define_overall(op, false); }
+
+HG_OP(aminmax) {
+  op.takes(Also::IntegersAndBool);
+  const Reduction in(op);
+  const Integers dim = op.integers("dim", {}).examples({{}, {0}, {-1}});
+  const Axis reduced = in.all.pick(dim);
+  op.require(dim.length() <= 1, "dim", "must be one dimension, not {}", {dim.length()});
+  op.require(reduced.size() > 0 || dim.length() > 0, "self", "is empty, so it has no extreme");
+  op.require_in_range(reduced.size() > 0, "dim", "names an empty dimension, which has no extreme");
+  const Shape result = in.result();
+  op.output("min", result, min(in.x, {reduced}));
+  op.output("max", result, max(in.x, {reduced}));
+}

@@ -9,10 +9,7 @@ HG_OP(scatter) {
     op.output("out", in.x + scatter_sum(source.terms, in.targets, {in.own.all}));
     return;
   }
-  // Each element finds its last writer, or -1.
-  const Tensor line = scatter_max(source.line, {in.targets[0]}, {in.own.line});
-  const Tensor writer = scatter_max(in.own.along.index(), in.targets, {in.own.all});
-  op.output("out", source.src.at({{source.lines.line, line}, {source.lines.along, writer}}, in.x));
+  op.output("out", scatter_over(in.x, source.terms, in.targets, {in.own.all}));
 }
 
 HG_OP(scatter_value) {
@@ -21,10 +18,14 @@ HG_OP(scatter_value) {
   const Gathering in(op);
   const Tensor value = op.input("value", {}).converts().constant();
   const std::string reduce = op.choice("reduce", {"none", "add", "multiply"}, "none");
+  if (reduce == "none") {
+    op.output("out", scatter_over(in.x, value, in.targets, {in.own.all}));
+    return;
+  }
   const Tensor writes = scatter_sum(1, in.targets, {in.own.all});
   if (reduce == "multiply") {
     op.output("out", in.x * pow(select(writes > 0, value, 1), writes));
   } else {
-    op.output("out", select(writes > 0, reduce == "add" ? in.x + writes * value : value, in.x));
+    op.output("out", select(writes > 0, in.x + writes * value, in.x));
   }
 }

@@ -25,10 +25,14 @@ class Overlaps {
     const bool elementwise =
         program.size() == 1 && !program[0].forms.empty() && program[0].forms[0].in_place;
     alone_ = elementwise && program[0].writes.size() == 1 && prepared.call.list_length == 1;
+    const int base =
+        program.size() == 1 && prepared.call.list_length == 1 ? program[0].base : kNone;
     for (size_t index = 0; index < request.tensors.size(); ++index) {
       const PreparedCall::Place& place = prepared.places[index];
       add(request.tensors[index], place.read, place.written);
-      deferred_.push_back(place.read && place.written && !elementwise);
+      const bool is_base = base != kNone && place.slot == base;
+      if (is_base) base_ = index;
+      deferred_.push_back(place.read && place.written && !elementwise && !is_base);
     }
     for (const Tensor* destination : key.extras) {
       add(destination, false, true);
@@ -41,7 +45,9 @@ class Overlaps {
     for (const Span* a = spans_.begin(); a != spans_.end(); ++a) {
       for (const Span* b = a + 1; b != spans_.end() && std::less()(b->low, a->high); ++b) {
         if (a->written && b->written) check_apart(*a, *b);
-        if (alone_ && same_elements(*a->tensor, *b->tensor)) continue;
+        const bool may_share = alone_ || a->index == base_ || b->index == base_;
+        if (may_share && !(a->read && b->read && !alone_) && same_elements(*a->tensor, *b->tensor))
+          continue;
         deferred_[a->index] |= a->written && b->read;
         deferred_[b->index] |= b->written && a->read;
       }
@@ -80,6 +86,7 @@ class Overlaps {
   const PreparedCall& prepared_;
   Flags& deferred_;
   bool alone_ = false;
+  std::optional<size_t> base_;  ///< The tensor that the result is an update of.
   InlineVector<Span, 8> spans_;
 };
 

@@ -24,9 +24,16 @@ Tensors true_positions(const Tensor& mask) {
   const Sizes strides = row_major_strides(mask.shape());
   for (int dim = 0; dim < mask.rank(); ++dim) {
     auto* next = positions.emplace_back(Tensor::empty({count}, DType::I64)).data<int64_t>();
-    const int64_t extent = mask.size(dim);
-    for (int64_t at = 0, end = dense.numel(); at < end; ++at) {
-      if (flags[at] != 0) *next++ = at / strides[dim] % extent;
+    const int64_t* end = next + count;
+    // It takes no branch on a flag, which could not be predicted.
+    for (const uint8_t* flag = flags; next != end;) {
+      for (int64_t position = 0, extent = mask.size(dim), run = strides[dim]; position < extent;
+           ++position) {
+        for (const uint8_t* last = flag + run; flag != last && next != end; ++flag) {
+          *next = position;
+          next += static_cast<int>(*flag != 0);
+        }
+      }
     }
   }
   return positions;

@@ -56,6 +56,22 @@ int allowed_isa() {
 
 }  // namespace
 
+bool multiplies_bf16_pairs() {
+#if defined(__x86_64__)
+  // Those kernels are compiled for Zen 4, and Intel has had all of these since Sapphire Rapids.
+  static const bool has_them =
+      processor_isa() == HG_ISA_AVX512 && __builtin_cpu_supports("avx512bf16") &&
+      __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vbmi") &&
+      __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bitalg") &&
+      __builtin_cpu_supports("avx512ifma") && __builtin_cpu_supports("avx512vpopcntdq") &&
+      __builtin_cpu_supports("gfni");
+  const char* limit = std::getenv("HALOGRAD_ISA");
+  return has_them && (limit == nullptr || *limit == '\0');
+#else
+  return false;
+#endif
+}
+
 int choose_isa(std::string_view owner, const std::function<bool(int)>& is_built) {
   const int allowed = allowed_isa();
   for (int isa = allowed; isa >= 0; --isa) {

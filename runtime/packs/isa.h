@@ -10,4 +10,7 @@ namespace halograd::internal {
 /// `owner` names the kernels in the error if there is none.
 int choose_isa(std::string_view owner, const std::function<bool(int)>& is_built);
 
+/// Whether kernels with Kernel::paired may run.
+bool multiplies_bf16_pairs();
+
 }  // namespace halograd::internal

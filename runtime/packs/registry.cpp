@@ -193,6 +193,14 @@ LoadedOp::LoadedOp(OpDescriptor descriptor, const hg_op_file* kernels, const hg_
   for (int parameter = 0; parameter < std::ssize(parameters); ++parameter) {
     items.push_back(is_item(*this, parameter) ? 1 : 0);
   }
+  // ATen refuses f32 parameters beside 16-bit activations in most ops, which rules may call.
+  const auto has_rules = [](const Variant& variant) { return !variant.rules.empty(); };
+  if (in_library || promotes || std::ranges::any_of(variants, has_rules)) return;
+  for (Variant& variant : variants) {
+    for (Slot& slot : variant.slots)
+      slot.may_be_wider |=
+          slot.parameter != kNone && slot.type == ValueType::Real && !slot.converts;
+  }
 }
 
 std::string suggestions(std::string_view wanted, const std::vector<std::string>& names) {

@@ -14,7 +14,7 @@
 #include "runtime/tensor/strided.h"
 
 /// By instruction set, and then by source and destination dtype. Null where a pair passes through a
-/// third dtype. The kernels that transpose follow, by dtype.
+/// third dtype. The kernels that transpose follow, by dtype, and then those that weave.
 extern "C" const hg_kernel* const
     hg_copy_kernels[HG_ISA_COUNT];  // NOLINT(modernize-avoid-c-arrays)
 
@@ -29,7 +29,12 @@ hg_kernel kernel_for(const Plan& plan, DType from, DType to, const std::vector<C
   const bool transposes = from == to && dims[0].to_stride == 1 && dims[1].from_stride == 1 &&
                           dims[0].from_stride > 1 &&
                           std::min(dims[0].extent, dims[1].extent) >= kTransposedSide;
-  const size_t row = transposes ? kAllDTypes.size() : static_cast<size_t>(from);
+  const bool weaves = from == to && !plan.is_on_device() && dims[0].from_stride == 1 &&
+                      dims[0].extent >= kWovenRun && dims[1].to_stride == 1 &&
+                      dims[0].to_stride == dims[1].extent && dims[1].extent <= kMostWoven;
+  const size_t row = weaves       ? kAllDTypes.size() + 1
+                     : transposes ? kAllDTypes.size()
+                                  : static_cast<size_t>(from);
   const hg_kernel* table =
       plan.is_on_device() ? device_copy_kernels(plan.op(), plan.device()) : hg_copy_kernels[isa];
   return table[row * kAllDTypes.size() + static_cast<size_t>(to)];
@@ -54,11 +59,15 @@ std::vector<CopyDim> simplified(std::vector<CopyDim> dims, bool on_device) {
                                   [](const CopyDim& dim) { return dim.from_stride == 1; });
   const bool transposes = dense != merged.end() && dense != merged.begin();
   if (transposes) std::rotate(merged.begin() + 1, dense, dense + 1);
-  // Each position along a dimension that the kernel does not take is a launch.
-  if (on_device && merged.size() > kKernelDims) {
-    std::sort(merged.begin() + (transposes ? 2 : 1), merged.end(),
-              [](const CopyDim& a, const CopyDim& b) { return a.extent > b.extent; });
+  // Each position along a dimension that the kernel does not take is a call.
+  if (merged.size() > kKernelDims) {
+    std::stable_sort(merged.begin() + (transposes ? 2 : 1), merged.end(),
+                     [](const CopyDim& a, const CopyDim& b) { return a.extent > b.extent; });
   }
+  // A few elements are no loop for a CPU.
+  if (!on_device && merged.size() > 1 && merged[0].extent <= kMostWoven &&
+      merged[1].extent > merged[0].extent)
+    std::swap(merged[0], merged[1]);
   // The kernel takes the first few dimensions, except those whose strides are too long for it.
   const auto far = std::stable_partition(merged.begin(), merged.end(), [](const CopyDim& dim) {
     return std::max(std::abs(dim.to_stride), std::abs(dim.from_stride)) <= kLargestExtent;
@@ -84,6 +93,7 @@ class Copy final : public Instruction {
       if (dim >= kKernelDims) {
         outer_.push_back(
             {extent, to_stride * bytes_of(to.dtype), from_stride * bytes_of(from.dtype)});
+        calls_ *= extent;
         continue;
       }
       source.at(dim) = {extent, from_stride};
@@ -91,24 +101,33 @@ class Copy final : public Instruction {
     }
     call_.add_buffer({0}, source);
     call_.add_buffer({1}, destination);
+    const int64_t each = 2 * dims[0].extent * dims[1].extent * dims[2].extent;
+    spreads_calls_ = !plan.is_on_device() && each < kFewestThreadedElements &&
+                     each * calls_ >= kFewestThreadedElements;
   }
 
   void run(const RunState& state) const override {
-    run_loop(state.at(to_), state.at(from_), outer_.size());
+    char* to = state.at(to_);
+    char* from = state.at(from_);
+    if (outer_.empty()) return call_.run({std::array{from, to}.data(), nullptr});
+    parallel_for(calls_, spreads_calls_, [&](int64_t position) {
+      std::array buffers{from, to};
+      for (const CopyDim& dim : outer_) {
+        buffers[0] += position % dim.extent * dim.from_stride;
+        buffers[1] += position % dim.extent * dim.to_stride;
+        position /= dim.extent;
+      }
+      call_.run({buffers.data(), nullptr});
+    });
   }
 
  private:
-  void run_loop(char* to, char* from, size_t rank) const {
-    if (rank == 0) return call_.run({std::array{from, to}.data(), nullptr});
-    const CopyDim& dim = outer_[rank - 1];
-    for (int64_t i = 0; i < dim.extent; ++i)
-      run_loop(to + i * dim.to_stride, from + i * dim.from_stride, rank - 1);
-  }
-
   KernelCall call_;
   Address to_;
   Address from_;
   std::vector<CopyDim> outer_;  ///< With strides in bytes.
+  int64_t calls_ = 1;
+  bool spreads_calls_ = false;  ///< Each is too short to use the threads itself.
 };
 
 class DriverCopy final : public Instruction {
@@ -144,11 +163,14 @@ int dim_to_halve(const Plan& plan, const std::vector<CopyDim>& dims) {
   return static_cast<int>(std::ranges::max_element(longer, {}, reach) - longer.begin());
 }
 
-/// Converts each distinct source element once, into `middle`, and then copies that on.
+/// Copies each distinct source element once, into `middle`, and then copies that on. The order
+/// changes in the leg that does not convert.
 void plan_copy_through(Plan& plan, DType middle, CopySide to, CopySide from,
                        std::vector<CopyDim> dims) {
   std::vector<CopyDim> first_leg;
   int64_t count = 1;
+  if (middle == to.dtype)
+    std::ranges::sort(dims, {}, [](const CopyDim& dim) { return std::abs(dim.from_stride); });
   for (CopyDim& dim : dims) {
     if (dim.from_stride == 0) continue;
     first_leg.push_back({dim.extent, count, dim.from_stride});
@@ -225,9 +247,17 @@ void plan_copy(Plan& plan, CopySide to, CopySide from, std::vector<CopyDim> dims
     return plan_copy_through(plan, middle, to, from, std::move(dims));
   }
   // Only kernels that do not convert have fast paths for fills and transposes.
-  if (!plan.is_on_device() && from.dtype != to.dtype && dims[0].from_stride == 0 &&
-      dims[0].extent > 1024) {
-    return plan_copy_through(plan, to.dtype, to, from, std::move(dims));
+  constexpr int64_t kWorthTwoPasses = 1024;
+  if (!plan.is_on_device() && from.dtype != to.dtype) {
+    if (dims[0].from_stride == 0 && dims[0].extent > kWorthTwoPasses)
+      return plan_copy_through(plan, to.dtype, to, from, std::move(dims));
+    const bool turns =
+        dims[0].to_stride == 1 && dims[0].from_stride > 1 && dims[1].from_stride == 1;
+    if (turns && std::min(dims[0].extent, dims[1].extent) >= kTransposedSide &&
+        dims[0].extent * dims[1].extent > kWorthTwoPasses) {
+      const DType narrower = bytes_of(from.dtype) < bytes_of(to.dtype) ? from.dtype : to.dtype;
+      return plan_copy_through(plan, narrower, to, from, std::move(dims));
+    }
   }
   plan.add(std::make_unique<Copy>(plan, kernel, to, from, dims));
 }

@@ -4,17 +4,12 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "ops/ir/stored_dtypes.h"
 #include "runtime/base/thread_pool.h"
 #include "runtime/plan/plan_log.h"
 
 namespace halograd::internal {
 namespace {
-
-uint32_t stored_as(DType dtype) {
-  return dtype == DType::F16    ? HG_STORED_F16
-         : dtype == DType::BF16 ? HG_STORED_BF16
-                                : HG_STORED_AS_COMPUTED;
-}
 
 bool is_preferred(const BufferDim& inner, InnerStride rule) {
   return inner.stride == 1 || (inner.stride == 0 && rule == InnerStride::UnitOrSplat);
@@ -32,11 +27,12 @@ bool depends_on_order(const BoundCall& call, const Kernel& kernel, const Slot& w
 
 }  // namespace
 
-Fit::Fit(const Geometry& geometry, const Kernel& kernel)
+Fit::Fit(const Geometry& geometry, const Kernel& kernel, int paired_dim)
     : geometry_(std::make_unique<Geometry>(geometry)),
       kernel_(&kernel),
       loop_dims_(kernel.loops.size()) {
   for (const StridedAxis& strided : kernel.strided_axes) geometry_->join(strided);
+  if (paired_dim != kNone) geometry_->pair(kernel, paired_dim);
   for (size_t loop = 0; loop < kernel.loops.size(); ++loop) {
     const auto same_axes = [&](const Loop& other) { return other.axes == kernel.loops[loop].axes; };
     if (std::none_of(kernel.loops.begin(), kernel.loops.begin() + static_cast<long>(loop),
@@ -53,11 +49,12 @@ Fit::Passage Fit::passage_for(const Buffer& buffer) {
   const Geometry::View& view = geometry_->views[buffer.slot];
   DType wanted = slot.type == ValueType::Real ? compute_dtype(call.dtype)
                                               : call.dtype_of(slot, geometry_->entry);
-  if (buffer.takes_16_bits && wanted == DType::F32 &&
-      stored_as(view.dtype) != HG_STORED_AS_COMPUTED)
-    wanted = view.dtype;
+  const bool converts_itself =
+      !view.empty &&
+      std::ranges::count(stored_dtypes(buffer, arithmetic_of(call.dtype)), view.dtype) != 0;
+  if (converts_itself) wanted = view.dtype;
   Passage passage = direct(buffer);
-  const bool misfits = passage.staged;
+  const bool misfits = passage.staged || view.pair_stride;
   if (is_on_device() && !misfits && buffer.inner_stride != InnerStride::Any &&
       !is_preferred(passage.dims[0], buffer.inner_stride)) {
     int64_t elements = 1;
@@ -100,6 +97,20 @@ int64_t Fit::touched() const {
   return total;
 }
 
+int64_t Fit::touched_with_gaps() const {
+  int64_t total = 0;
+  for (size_t index = 0; index < passages_.size(); ++index) {
+    const std::vector<BufferDim>& dims = passages_[index].dims;
+    if (dims.empty() || !contains(kernel_->buffers[index].dims[0], 0) ||
+        std::abs(dims[0].stride) <= 1)
+      continue;
+    int64_t elements = 1;
+    for (const BufferDim& dim : dims) elements *= dim.extent;
+    total += elements;
+  }
+  return total;
+}
+
 int64_t Fit::staged_bytes() const {
   int64_t total = 0;
   for (const Passage& passage : passages_) {
@@ -121,6 +132,14 @@ bool Fit::is_within_limits() const {
 /// A short copy of a constant is made at once.
 Address Fit::stage(Plan& plan, const Passage& passage, const Geometry::View& source) {
   constexpr int64_t kMostConstants = 1024;
+  if (source.pair_stride) {
+    std::vector<CopyDim> dims = passage.copy;
+    for (CopyDim& dim : dims) dim.to_stride *= 2;
+    dims.push_back({2, 1, *source.pair_stride});
+    const Address pairs = plan.add_temporary(passage.elements, DType::F32);
+    plan_copy(plan, {pairs, DType::BF16}, {source.address, DType::BF16}, std::move(dims));
+    return pairs;
+  }
   if (plan.constant_at(source.address) != nullptr && passage.elements <= kMostConstants) {
     const Address copy =
         plan.add_constant(passage.elements * static_cast<int64_t>(element_size(passage.dtype)));
@@ -147,9 +166,10 @@ void Fit::emit(Plan& plan, hg_kernel entry) const {
     const Geometry::View& view = geometry_->views[buffer.slot];
     addresses.push_back(view.empty        ? plan.nothing()
                         : !passage.staged ? view.address
-                        : buffer.written  ? plan.add_temporary(passage.elements, passage.dtype)
-                                          : stage(plan, passage, view));
-    call->add_buffer(addresses.back(), passage.dims, stored_as(passage.dtype));
+                        : buffer.written && !kernel_->updates
+                            ? plan.add_temporary(passage.elements, passage.dtype)
+                            : stage(plan, passage, view));
+    call->add_buffer(addresses.back(), passage.dims, stored_code_of(passage.dtype));
     const Slot& slot = geometry_->call.variant->slots[buffer.slot];
     if (buffer.written && is_on_device() && depends_on_order(geometry_->call, *kernel_, slot))
       plan.note_unordered_sum(slot.role == Role::Temporary ? "its result" : slot.name.c_str());
@@ -234,9 +254,14 @@ Fit::Passage Fit::staged(const Buffer& buffer) const {
   const Sizes& strides = geometry_->views[buffer.slot].strides;
   std::vector<size_t> order(buffer.dims.size());
   std::iota(order.begin(), order.end(), 0);
+  // A contraction packs such an operand again, along any dimension.
+  const bool is_packed = !is_on_device() && buffer.inner_stride == InnerStride::Any &&
+                         kernel_->pattern == "contraction";
   const auto step = [&](size_t index) {
     const Dims dims = dims_along(buffer.dims[index]);
-    return index == 0 || dims.empty() ? -1 : std::abs(strides[dims[0]]);
+    if ((index == 0 && !is_packed) || dims.empty()) return int64_t{-1};
+    const auto magnitude = [&](int dim) { return std::abs(strides[dim]); };
+    return magnitude(is_packed ? std::ranges::min(dims, {}, magnitude) : dims[0]);
   };
   std::ranges::stable_sort(order, std::less(), step);
 

@@ -10,7 +10,8 @@ namespace halograd::internal {
 
 class Fit {
  public:
-  Fit(const Geometry& geometry, const Kernel& kernel);
+  /// A paired kernel needs the dimension along which its pairs lie.
+  Fit(const Geometry& geometry, const Kernel& kernel, int paired_dim = kNone);
 
   /// Sends the tensors whose strides are too long for the kernel through copies.
   void stage_long_strides();
@@ -20,6 +21,8 @@ class Fit {
   [[nodiscard]] int64_t extent(size_t loop) const { return geometry_->size(loop_dims_[loop]); }
   /// The elements of all buffers.
   [[nodiscard]] int64_t touched() const;
+  /// Of those, the ones that the innermost loop reads with gaps.
+  [[nodiscard]] int64_t touched_with_gaps() const;
   /// The elements that are copied because of their strides, or that a device reads slowly for them.
   [[nodiscard]] int64_t copied() const { return copied_; }
   /// The size of all copies, those that convert included.

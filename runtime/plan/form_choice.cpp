@@ -18,12 +18,25 @@ double cost(const Fit& fit) {
   const double lookups = fit.geometry().call.op.device == Device::Kind::Cpu
                              ? kCostOfLookup * (fit.kernel().lookups - 1)
                              : 0;
-  return kCostOfCopy * static_cast<double>(fit.copied()) +
+  const int64_t with_gaps = fit.kernel().aligns ? fit.touched_with_gaps() : 0;
+  return kCostOfCopy * static_cast<double>(fit.copied() + with_gaps) +
          static_cast<double>(fit.touched()) * std::max({1.0, kVector / inner, lookups});
 }
 
-bool is_built(const Kernel& form, const BoundCall& call) {
-  return form.entries[entry_index(arithmetic_of(call.dtype), ShapeClass::Any)] != kNone;
+bool is_candidate(const Kernel& form, const BoundCall& call) {
+  return form.paired == 0 &&
+         form.entries[entry_index(arithmetic_of(call.dtype), ShapeClass::Any)] != kNone;
+}
+
+bool has_its_extents(const Kernel& route, const Geometry& geometry) {
+  const auto is_aligned = [&](const StridedAxis& pair) {
+    return std::ranges::equal(geometry.extents_of(pair.axis), geometry.extents_of(pair.looped));
+  };
+  const auto fits = [&](const Loop& loop) {
+    return loop.fixed == 0 || geometry.size(geometry.dims_of(loop.axes)) == loop.fixed;
+  };
+  return std::ranges::all_of(route.loops, fits) &&
+         (!route.aligns || std::ranges::all_of(route.strided_axes, is_aligned));
 }
 
 void keep_cheaper(std::optional<Fit>& best, Fit fit) {
@@ -35,7 +48,8 @@ void keep_cheaper(std::optional<Fit>& best, Fit fit) {
 Fit choose_form(const Geometry& geometry, const Step& step) {
   std::optional<Fit> best;
   for (const Kernel& form : std::span(step.forms).subspan(1)) {
-    if (form.when == kNone && is_built(form, geometry.call)) keep_cheaper(best, {geometry, form});
+    if (form.when == kNone && is_candidate(form, geometry.call))
+      keep_cheaper(best, {geometry, form});
   }
   Fit first(geometry, step.forms[0]);
   return std::move(best && cost(*best) < cost(first) ? *best : first);
@@ -44,8 +58,8 @@ Fit choose_form(const Geometry& geometry, const Step& step) {
 std::optional<Fit> choose_route(const Geometry& geometry, const Step& step) {
   std::optional<Fit> best;
   for (const Kernel& form : step.forms) {
-    if (form.when != kNone && is_built(form, geometry.call) &&
-        geometry.entry.evaluate(form.when).integer() != 0) {
+    if (form.when != kNone && is_candidate(form, geometry.call) &&
+        geometry.entry.evaluate(form.when).integer() != 0 && has_its_extents(form, geometry)) {
       keep_cheaper(best, {geometry, form});
     }
   }
@@ -53,6 +67,7 @@ std::optional<Fit> choose_route(const Geometry& geometry, const Step& step) {
 }
 
 bool beats_plain_forms(const Fit& route, const Geometry& geometry, const Step& step) {
+  if (route.kernel().is_optional) return route.copied() <= route.touched() / 4;
   return geometry.call.op.device == Device::Kind::Cpu ||
          cost(route) <= cost(choose_form(geometry, step));
 }

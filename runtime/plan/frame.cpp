@@ -33,6 +33,11 @@ Operand converted(Plan& plan, const Operand& operand, DType dtype) {
   return broadcast_to(copy, layout.shape);
 }
 
+bool holds_all_of(DType wider, DType dtype) {
+  if (!is_floating(wider)) return promote(wider, dtype) == wider;
+  return dtype == wider || element_size(dtype) == 1;
+}
+
 /// Whether one of the steps reads the slot before any writes it.
 bool is_read_first(std::span<const Step* const> steps, int slot) {
   for (const Step* step : steps) {
@@ -40,6 +45,20 @@ bool is_read_first(std::span<const Step* const> steps, int slot) {
     if (std::ranges::count(step->reads, slot) != 0) return true;
   }
   return false;
+}
+
+/// An index that is expanded need be checked only once.
+void skip_repeats(Geometry& geometry, const Step& check) {
+  const Variant& variant = *geometry.call.variant;
+  const Node& worst = variant.nodes[variant.slots[check.writes[0]].value];
+  if (check.reads.size() != 1 || check.forms.empty() || check.forms[0].lookups != 0 ||
+      !worst.is<ir::Reduce>() || worst.primitive() != Primitive::Max ||
+      std::ranges::any_of(check.forms[0].loops, &Loop::ordered))
+    return;
+  for (const int dim : geometry.dims_of(variant.slots[check.reads[0]].axes())) {
+    if (geometry.extents[dim] > 1 && geometry.stride(check.reads[0], dim) == 0)
+      geometry.narrow(dim, 0, 1);
+  }
 }
 
 /// Reads what a check's kernel has found.
@@ -165,8 +184,8 @@ void Frame::prepare_read(int slot) {
   if (on_read) on_read(info, operand);
   // ATen rounds to the common dtype first, although it then computes in a wider one.
   const DType wide = compute_dtype(call_.dtype);
-  const bool rounds =
-      operand.layout->dtype != call_.dtype && call_.dtype != wide && call_.rounds_first(info);
+  const bool rounds = call_.dtype != wide && !holds_all_of(call_.dtype, operand.layout->dtype) &&
+                      call_.rounds_first(info);
   if (plan_.is_on_device() && info.parameter != kNone && call_.is_number(info) &&
       operand.address.buffer == kNumbersBuffer) {
     const DType dtype = rounds ? call_.dtype : wide;
@@ -233,6 +252,7 @@ void Frame::compute(const Steps& program, const std::vector<int>& wanted,
       geometry.place(slot, operands_[slot]);
     }
   }
+  if (&program == &call_.variant->check && steps.size() == 1) skip_repeats(geometry, *steps[0]);
   std::map<int, Cuts> cuts;
   for (auto first = steps.begin(); first != steps.end();) {
     const Step& step = **first;

@@ -1,5 +1,7 @@
 #include "runtime/plan/geometry.h"
 
+#include <algorithm>
+
 namespace halograd::internal {
 
 Geometry::Geometry(const BoundCall& bound, const Binding& binding)
@@ -62,6 +64,23 @@ void Geometry::join(const StridedAxis& strided) {
       // A step that is never taken may be too long to multiply.
       if (extents[dim + shift] > 1) view.strides[dim + shift] += view.strides[dim] * step;
     }
+  }
+}
+
+void Geometry::pair(const Kernel& kernel, int dim) {
+  extents[dim] /= 2;
+  AxisSet looped = 0;
+  for (const Loop& loop : kernel.loops) looped |= loop.axes;
+  for (const Buffer& buffer : kernel.buffers) {
+    if (!buffer.holds_pairs) continue;
+    View& view = views[buffer.slot];
+    view.dtype = DType::F32;
+    view.pair_stride = view.strides[dim];
+    view.strides[dim] *= 2;
+    const auto is_odd = [&](int own) { return view.strides[own] % 2 != 0; };
+    if (view.pair_stride != 1 || std::ranges::any_of(dims_of(looped), is_odd)) continue;
+    view.pair_stride.reset();
+    for (int64_t& stride : view.strides) stride /= 2;
   }
 }
 

@@ -1,6 +1,8 @@
 // The dimensions of one entry of a call, and where its tensors lie along them.
 #pragma once
 
+#include <optional>
+
 #include "runtime/plan/plan.h"
 
 namespace halograd::internal {
@@ -15,6 +17,8 @@ class Geometry {
     DType dtype = DType::F32;
     Sizes strides;  ///< By dimension; 0 along those that the slot lacks.
     bool empty = false;
+    /// If set, each f32 is two bf16 this far apart, and the strides count in bf16 too.
+    std::optional<int64_t> pair_stride = {};
   };
 
   Geometry(const BoundCall& bound, const Binding& binding);
@@ -27,8 +31,13 @@ class Geometry {
   void narrow(int dim, int64_t start, int64_t length);
   /// Has the tensors along the strided's first axis move along its second.
   void join(const StridedAxis& strided);
+  /// Has each element of the kernel's paired buffers stand for two neighbours along `dim`.
+  void pair(const Kernel& kernel, int dim);
 
   [[nodiscard]] int index_of(const DimRef& dim) const { return first_dim_[dim.axis] + dim.index; }
+  [[nodiscard]] std::span<const int64_t> extents_of(int axis) const {
+    return {extents.data() + first_dim_[axis], extents.data() + first_dim_[axis + 1]};
+  }
   [[nodiscard]] int axis_of(int dim) const;
   /// The dimensions of `axes` that have other than one element, in row-major order from the inside.
   [[nodiscard]] Dims dims_of(AxisSet axes) const;

@@ -74,11 +74,11 @@ inline int KernelCall::call(void* context, const RunState& state) const {
   for (const int32_t value : extents_) *argument++ = &(*extent++ = value);
   for (const size_t place : scalars_) *argument++ = &state.scalars[place];
   for (const auto& [address, first_dim, rank, stored] : buffers_) {
-    *buffer = {.host = state.at(address), .dimensions = rank, .dim = dims_.data() + first_dim};
-    if constexpr (OnDevice) {
-      buffer->device = reinterpret_cast<uintptr_t>(buffer->host);
-      buffer->type = stored;
-    }
+    *buffer = {.host = state.at(address),
+               .type = stored,
+               .dimensions = rank,
+               .dim = dims_.data() + first_dim};
+    if constexpr (OnDevice) buffer->device = reinterpret_cast<uintptr_t>(buffer->host);
     *argument++ = buffer++;
   }
   return kernel_(const_cast<void**>(arguments.data()));

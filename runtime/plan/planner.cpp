@@ -8,6 +8,8 @@
 #include "runtime/device/devices.h"
 #include "runtime/plan/form_choice.h"
 #include "runtime/plan/frame.h"
+#include "runtime/plan/moves.h"
+#include "runtime/plan/pairs.h"
 #include "runtime/plan/pieces.h"
 #include "runtime/plan/plan_log.h"
 #include "runtime/plan/sorting.h"
@@ -93,8 +95,14 @@ void plan_route_or_kernel(Plan& plan, const Geometry& geometry, const Step& step
     return plan_halves(plan, geometry, step, dim,
                        [&](const Geometry& half) { plan_route_or_kernel(plan, half, step); });
   }
-  if (!route || !route->is_within_limits() || !beats_plain_forms(*route, geometry, step))
-    return plan_kernel(plan, geometry, step, 0);
+  const bool takes_route =
+      route && route->is_within_limits() && beats_plain_forms(*route, geometry, step);
+  // Pairs save about as many products as Winograd's transforms, and need none.
+  const bool twins_route = takes_route && route->kernel().pattern != "winograd";
+  if (const auto paired =
+          choose_paired_form(geometry, step, twins_route ? route->kernel().when : kNone))
+    return paired->emit(plan, choose_entry(*paired));
+  if (!takes_route) return plan_kernel(plan, geometry, step, 0);
   const size_t first = plan.length();
   route->emit(plan, choose_entry(*route));
   if (!route->kernel().may_decline) return;
@@ -139,6 +147,30 @@ void plan_repair(Plan& plan, Geometry geometry, const Step& step) {
                                              plan.take_code(first)));
 }
 
+/// The caller has seen to it that the two tensors are the same, or lie apart.
+class CopyUnlessInPlace final : public Instruction {
+ public:
+  CopyUnlessInPlace(Address to, Address from, Code copy)
+      : to_(to), from_(from), copy_(std::move(copy)) {}
+
+  void run(const RunState& state) const override {
+    if (state.at(to_) == state.at(from_)) return;
+    for (const auto& instruction : copy_) instruction->run(state);
+  }
+
+ private:
+  Address to_, from_;
+  Code copy_;
+};
+
+void plan_base(Plan& plan, const Geometry& geometry, const Step& step) {
+  const Operand to = geometry.operand(step.writes[0]);
+  const Operand from = geometry.operand(step.base);
+  const size_t first = plan.length();
+  plan_copy(plan, to, from);
+  plan.add(std::make_unique<CopyUnlessInPlace>(to.address, from.address, plan.take_code(first)));
+}
+
 }  // namespace
 
 void plan_step(Plan& plan, const Geometry& geometry, const Step& step) {
@@ -150,7 +182,9 @@ void plan_step(Plan& plan, const Geometry& geometry, const Step& step) {
   if (std::ranges::all_of(step.writes, [&](int slot) { return geometry.views[slot].empty; }))
     return;
   if (step.sorts != kNone) return plan_sort(plan, geometry, step);
+  if (step.base != kNone) plan_base(plan, geometry, step);
   if (!step.forms.empty()) {
+    if (plan_as_copies(plan, geometry, step)) return;
     plan_route_or_kernel(plan, geometry, step);
     if (!step.repair.empty() && is_floating(geometry.call.dtype)) plan_repair(plan, geometry, step);
     return;

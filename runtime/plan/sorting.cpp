@@ -22,11 +22,10 @@ Operand row_major_temporary(Plan& plan, const Operand& model, DType dtype) {
 }
 
 template <class Key>
-void sort_line(const Key* keys, int64_t length, bool descending, int64_t* positions,
-               int64_t wanted) {
+void sort_line(const Key* keys, std::vector<std::pair<Key, int64_t>>& entries, bool descending,
+               int64_t* positions, int64_t wanted) {
   using Entry = std::pair<Key, int64_t>;
-  std::vector<Entry> entries(length);
-  for (int64_t at = 0; at < length; ++at) entries[at] = {keys[at], at};
+  for (int64_t at = 0; at < std::ssize(entries); ++at) entries[at] = {keys[at], at};
   // NOLINTNEXTLINE(misc-redundant-expression): NaN is the largest key.
   const auto less = [](Key a, Key b) { return a < b || (b != b && a == a); };
   if (descending) {
@@ -51,10 +50,16 @@ struct SortLines final : Instruction {
     const auto* all = reinterpret_cast<const Key*>(state.at(keys.address));
     auto* found = reinterpret_cast<int64_t*>(state.at(positions.address));
     std::fill_n(found, positions.layout->numel, 0);
-    parallel_for(positions.layout->numel / pitch,
-                 keys.layout->numel >= kFewestThreadedElements / 16, [&](int64_t line) {
-                   sort_line(all + line * length, length, descending, found + line * pitch,
-                             std::min(pitch, length));
+    constexpr int64_t kTaskKeys = 1024;
+    const int64_t lines = positions.layout->numel / pitch;
+    const int64_t each = 1 + kTaskKeys / (length + 1);
+    parallel_for((lines + each - 1) / each, keys.layout->numel >= kFewestThreadedElements / 16,
+                 [&](int64_t task) {
+                   std::vector<std::pair<Key, int64_t>> entries(length);
+                   for (int64_t line = task * each; line < std::min(lines, (task + 1) * each);
+                        ++line)
+                     sort_line(all + line * length, entries, descending, found + line * pitch,
+                               std::min(pitch, length));
                  });
   }
 

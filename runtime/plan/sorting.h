@@ -15,7 +15,13 @@ template <class Entry, class Before>
 void sort_leading(std::vector<Entry>& entries, int64_t wanted, const Before& before) {
   constexpr int64_t kFewEnoughForAHeap = 64;
   const auto first = entries.begin();
-  if (wanted >= std::ssize(entries)) {
+  // For these, stable_sort would spend most of its time allocating.
+  constexpr int64_t kFewEnoughToInsert = 16;
+  if (wanted >= std::ssize(entries) && std::ssize(entries) <= kFewEnoughToInsert) {
+    for (auto next = first; next != entries.end(); ++next) {
+      for (auto at = next; at != first && before(*at, *(at - 1)); --at) std::iter_swap(at, at - 1);
+    }
+  } else if (wanted >= std::ssize(entries)) {
     std::stable_sort(first, entries.end(), before);
   } else if (wanted * kFewEnoughForAHeap <= std::ssize(entries)) {
     std::partial_sort(first, first + wanted, entries.end(), before);

@@ -150,7 +150,7 @@ void Binding::bind_inputs() {
     for (const Term& term : slot.shape) {
       const auto is_open = [&](int axis) { return !axes_[axis].bound; };
       const bool product = term.kind == Term::Kind::Product;
-      if (product && std::all_of(term.axes.begin(), term.axes.end(), is_open)) return 1;
+      if (product && std::ranges::count_if(term.axes, is_open) > 1) return 1;
     }
     const std::vector<int> axes = members(slot.axes());
     return std::any_of(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/ir/stored_dtypes.h"
 #include "runtime/base/errors.h"
 #include "runtime/shapes/symbolic.h"
 #include "runtime/tensor/strided.h"
@@ -106,6 +107,15 @@ void refuse_attributes_beyond_dtype(const BoundCall& call) {
            number.text() + " is outside the range of " + dtype_name(call.dtype),
            ErrorKind::Unsupported);
     }
+  }
+}
+
+void check_bytes(const BoundCall& call, const Slot& slot) {
+  const DType needed = dtype_of_bytes(slot.bytes);
+  for (const TensorSpec& tensor : call.arguments[slot.parameter].tensors) {
+    if (tensor.dtype == needed) continue;
+    fail(call.op.name, slot.name,
+         std::string("must be ") + dtype_name(needed) + ", not " + dtype_name(tensor.dtype));
   }
 }
 
@@ -283,6 +293,7 @@ void BoundCall::choose_dtype() {
     of_numbers = std::max(of_numbers.value_or(kind), kind);
   };
   for (const Slot& slot : variant->slots) {
+    if (slot.bytes != Bytes::No && slot.parameter != kNone) check_bytes(*this, slot);
     if (slot.parameter == kNone || slot.converts) continue;
     for (const TensorSpec& tensor : arguments[slot.parameter].tensors) {
       if (slot.type != ValueType::Real) {
@@ -426,11 +437,7 @@ DType BoundCall::dtype_of(const Slot& slot, const Binding& entry) const {
 }
 
 Sym BoundCall::joined_offset(const Slot& slot, const Binding& entry) const {
-  Sym offset = 0;
-  for (const Binding* earlier = entries.data(); earlier != &entry; ++earlier) {
-    offset = apply(Primitive::Add, offset, earlier->extents(slot.joined_along)[0]);
-  }
-  return offset;
+  return joined_offsets_.at(slot.joined_along).at(&entry - entries.data());
 }
 
 std::optional<TensorSpec> BoundCall::output_spec(const Slot& slot) {
@@ -443,13 +450,18 @@ std::optional<TensorSpec> BoundCall::output_spec(const Slot& slot) {
   }
   if (slot.joined_along == kNone) return spec;
 
+  std::vector<Sym>& offsets = joined_offsets_[slot.joined_along] = {0};
+  for (const Binding& entry : entries)
+    offsets.push_back(apply(Primitive::Add, offsets.back(), entry.extents(slot.joined_along)[0]));
+
   const auto along = static_cast<size_t>(first.joined_dim(slot));
   for (size_t entry = 1; entry < entries.size(); ++entry) {
     const TensorSpec part{spec.dtype, entries[entry].shape(slot)};
-    const std::string name =
-        op.parameters[0].name + "[" + std::to_string(entries[entry].entry()) + "]";
+    const auto name = [&] {
+      return op.parameters[0].name + "[" + std::to_string(entries[entry].entry()) + "]";
+    };
     const auto mismatch = [&] {
-      fail(op.name, name,
+      fail(op.name, name(),
            "is " + part.text() + ", which differs from the first in more than dimension " +
                std::to_string(along));
     };
@@ -461,7 +473,7 @@ std::optional<TensorSpec> BoundCall::output_spec(const Slot& slot) {
       }
       const Sym equal = apply(Primitive::Equal, part.shape[dim], spec.shape[dim]);
       if (equal == Sym(false)) mismatch();
-      if (!equal.is_constant() && !is_unknown(equal)) constraints.push_back({equal, name});
+      if (!equal.is_constant() && !is_unknown(equal)) constraints.push_back({equal, name()});
       if (part.shape[dim].is_constant() || is_unknown(spec.shape[dim]))
         spec.shape[dim] = part.shape[dim];
     }

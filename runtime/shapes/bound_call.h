@@ -1,6 +1,7 @@
 // A call whose arguments have been checked, with its variant, dtypes and output shapes.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -54,6 +55,8 @@ class BoundCall {
   void fit_numbers_to_dtype();
   void bind_entries();
   [[nodiscard]] std::optional<TensorSpec> output_spec(const Slot& slot);
+
+  std::map<int, std::vector<Sym>> joined_offsets_;  ///< By axis and entry.
 };
 
 /// The arguments with `convert` applied to each tensor.

@@ -171,8 +171,7 @@ Func pack_bands(Lowering& lowering, const ChunkOperand& operand, const Expr& fir
 Expr address_of(const Lowering& lowering, const ChunkOperand& operand, const Expr& position,
                 const Expr& term) {
   const int buffer = lowering.graph()[operand.node].as<ir::Load>().slot;
-  return address_in(lowering.input(buffer).parameter(),
-                    lowering.position(buffer, operand.at(position, term)));
+  return lowering.address(buffer, lowering.position(buffer, operand.at(position, term)));
 }
 
 }  // namespace halograd::internal

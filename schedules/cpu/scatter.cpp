@@ -31,7 +31,26 @@ void spread(const Lowering& lowering, Halide::Stage stage, AxisSet pure, bool ve
   stage.never_partition_all();
 }
 
-void add_terms(Lowering& lowering, Func output, const Node& node, const Expr& nothing) {
+/// Whether the tensors of indices repeat along the lanes, as one that is expanded does. Undefined
+/// if that cannot be, or need not.
+Expr repeats_along_lanes(const Lowering& lowering, const Node& node) {
+  const Graph& graph = lowering.graph();
+  if (!contains(node.axes & ~node.over, 0)) return {};
+  Expr all;
+  for (const auto& [loop, index] : indices_of(node)) {
+    for (const NodeId id : graph.reachable({index})) {
+      if (!contains(graph[id].axes, 0) || graph[id].is<ir::Map>()) continue;
+      if (!graph[id].is<ir::Load>()) return {};
+      const Expr repeats = lowering.input(graph[id].as<ir::Load>().slot).dim(0).stride() == 0;
+      all = all.defined() ? all && repeats : repeats;
+    }
+  }
+  return all;
+}
+
+/// Adds nothing unless `applies`, if that is given. With `repeats`, one index serves all lanes.
+void add_terms(Lowering& lowering, Func output, const Node& node, const Expr& nothing,
+               const Expr& applies, bool repeats) {
   const Graph& graph = lowering.graph();
   const bool adds = node.primitive() == Primitive::Add;
   const Halide::Type type = nothing.type();
@@ -39,6 +58,7 @@ void add_terms(Lowering& lowering, Func output, const Node& node, const Expr& no
   const std::vector<int> summed = members(summed_axes(graph, node));
   Halide::Region region;
   for (const int loop : summed) region.emplace_back(0, lowering.extent(loop));
+  if (applies.defined()) region.back().extent = select(applies, region.back().extent, 0);
   Point point = Lowering::point(passed);
   std::vector<Halide::RVar> terms;
   if (!region.empty()) {
@@ -51,17 +71,24 @@ void add_terms(Lowering& lowering, Func output, const Node& node, const Expr& no
   Point target = Lowering::point(passed);
   Expr inside = always();
   bool lanes_agree = true;
+  Point of_index{point.at};
+  if (repeats) of_index.at[0] = 0;
   for (const auto& [loop, index] : indices_of(node)) {
-    const Expr position = Halide::cast<int64_t>(lowering.value(index, point));
+    const Expr position = Halide::cast<int64_t>(lowering.value(index, of_index));
     const Expr last = Halide::cast<int64_t>(lowering.extent(loop) - 1);
     inside = inside && position >= 0 && position <= last;
     target.at[loop] = Halide::cast<int32_t>(max(min(position, last), 0));
-    lanes_agree &= !contains(graph[index].axes, 0);
+    lanes_agree &= repeats || !contains(graph[index].axes, 0);
   }
-  const Expr term = select(inside, cast(type, lowering.value(node.args[0], point)), nothing);
   const std::vector<Expr> at = target.along(node.axes);
-  output(at) =
-      adds ? wrapping(output(at), term, std::plus()) : FloatPolicy::maximum(output(at), term);
+  const Expr value = cast(type, lowering.value(node.args[0], point));
+  if (node.primitive() == Primitive::None) {
+    output(at) = select(inside, value, output(at));
+  } else {
+    const Expr term = select(inside, value, nothing);
+    output(at) =
+        adds ? wrapping(output(at), term, std::plus()) : FloatPolicy::maximum(output(at), term);
+  }
   spread(lowering, output.update(output.num_update_definitions() - 1), passed, lanes_agree, terms);
 }
 
@@ -78,9 +105,18 @@ void schedule_scatter(Lowering& lowering) {
   const Expr nothing =
       empty_scatter(first, first.type == ValueType::Real ? lowering.real() : Halide::Int(64));
   lowering.provide({result}, std::vector{nothing});
-  const Func output = lowering.define_output(group);
-  vectorize_and_spread(lowering, output, first.axes, lowering.knobs().lanes);
-  for (const NodeId id : scatters) add_terms(lowering, output, kernel.graph[id], nothing);
+  const bool updates = kernel.kernel.updates;
+  const Func output = updates ? lowering.declare_output(group, Lowering::vars(first.axes))
+                              : lowering.define_output(group);
+  if (!updates) vectorize_and_spread(lowering, output, first.axes, lowering.knobs().lanes);
+  for (const NodeId id : scatters) {
+    const Node node = kernel.graph[id];
+    const Expr repeats = kernel.kernel.aligns && summed_axes(kernel.graph, node) != 0
+                             ? repeats_along_lanes(lowering, node)
+                             : Expr();
+    if (repeats.defined()) add_terms(lowering, output, node, nothing, repeats, true);
+    add_terms(lowering, output, node, nothing, repeats.defined() ? !repeats : Expr(), false);
+  }
 }
 
 }  // namespace halograd::internal

@@ -10,6 +10,7 @@ void schedule_window(Lowering& lowering);
 void schedule_fused_rows(Lowering& lowering);
 void schedule_reductions(Lowering& lowering);
 void schedule_contraction(Lowering& lowering);
+void schedule_dots(Lowering& lowering);
 void schedule_winograd(Lowering& lowering);
 void schedule_phases(Lowering& lowering);
 void schedule_depthwise(Lowering& lowering);

@@ -1,5 +1,6 @@
 #include "schedules/cpu/tiles.h"
 
+#include "schedules/passes/paired_products.h"
 #include "schedules/passes/prefetch.h"
 
 namespace halograd::internal {
@@ -7,6 +8,11 @@ namespace halograd::internal {
 TileShape tile_shape(const Lowering& lowering) {
   const Knobs& knobs = lowering.knobs();
   return {knobs.tile_rows, knobs.lanes * (lowering.kernel().narrow ? 1 : knobs.tile_vectors)};
+}
+
+Expr add_product(const Lowering& lowering, const Expr& a, const Expr& b, const Expr& sum) {
+  return lowering.kernel().kernel.paired != 0 ? add_pairs(a, b, sum)
+                                              : lowering.policy().multiply_add(a, b, sum);
 }
 
 Func multiply_tile(const Lowering& lowering, TileShape shape, const std::vector<Var>& outer,
@@ -29,7 +35,7 @@ Func multiply_tile(const Lowering& lowering, TileShape shape, const std::vector<
     Expr factor = a(k[0], row, term);
     if (terms.ahead) factor = branch(row == 0, after_prefetch(terms.ahead(term), factor), factor);
     Halide::FuncRef sum = tile(joined({k[0], row}, as_exprs(outer)));
-    sum = lowering.policy().multiply_add(factor, b(k[0], row, term), sum);
+    sum = add_product(lowering, factor, b(k[0], row, term), sum);
     tile.update(tile.num_update_definitions() - 1)
         .allow_race_conditions()
         .reorder(k[0], row, k[1], k[2])

@@ -14,6 +14,9 @@ struct TileShape {
 
 TileShape tile_shape(const Lowering& lowering);
 
+/// One term of the kernel's sum, which may be a pair.
+Expr add_product(const Lowering& lowering, const Expr& a, const Expr& b, const Expr& sum);
+
 /// An operand's element, by its place in the tile and by the number of the term.
 using TileOperand = std::function<Expr(const Expr& lane, const Expr& row, const Expr& term)>;
 

@@ -24,21 +24,6 @@ std::vector<Prefetch> of_buffers(const KernelGraph& kernel, bool written, AxisSe
   return found;
 }
 
-/// An output's Func may not be defined yet, but Halide knows a buffer by its name alone.
-Halide::Parameter parameter_of(const Lowering& lowering, int buffer) {
-  const KernelGraph& kernel = lowering.kernel();
-  if (!kernel.kernel.buffers[buffer].written) return lowering.input(buffer).parameter();
-  std::string name;
-  for (const std::vector<int>& group : kernel.output_groups()) {
-    if (std::ranges::count(group, buffer) == 0) continue;
-    name = "out_" + std::to_string(group[0]);
-    if (group.size() > 1) name += "." + std::to_string(buffer - group[0]);
-  }
-  const bool is_real = kernel.buffer_types[buffer] == ValueType::Real;
-  return {is_real ? lowering.real() : Halide::Int(64), true,
-          static_cast<int>(kernel.kernel.buffers[buffer].dims.size()), name};
-}
-
 }  // namespace
 
 int near_ahead(const Lowering& lowering) {
@@ -59,11 +44,12 @@ std::vector<Prefetch> of_outputs(const KernelGraph& kernel, AxisSet loops,
 Expr with_prefetches(const Lowering& lowering, const std::vector<Prefetch>& prefetches,
                      const Point& point, int width, Expr value) {
   for (const auto& [index, ahead] : prefetches) {
-    const Halide::Parameter buffer = parameter_of(lowering, index);
+    const bool is_real = lowering.kernel().buffer_types[index] == ValueType::Real;
+    const int bytes = is_real ? lowering.real().bytes() : Halide::Int(64).bytes();
     Point there{point.at};
     for (const auto& [loop, distance] : ahead) there.at[loop] += distance;
-    const Expr address = address_in(buffer, lowering.position(index, there));
-    for (int offset = 0; offset < width * buffer.type().bytes(); offset += kLineBytes)
+    const Expr address = lowering.address(index, lowering.position(index, there));
+    for (int offset = 0; offset < width * bytes; offset += kLineBytes)
       value = after_prefetch(address + offset, value);
   }
   return value;

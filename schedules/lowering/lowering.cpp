@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "ops/ir/stored_dtypes.h"
 #include "ops/math/kernels.h"
 #include "ops/math/rare_branch.h"
 #include "ops/math/vector_math.h"
 #include "schedules/lowering/stages.h"
+#include "schedules/passes/prefetch.h"
 
 namespace halograd::internal {
 namespace {
@@ -80,6 +82,7 @@ Lowering::Lowering(const KernelGraph& kernel, Arithmetic arithmetic, const Halid
                    const Knobs& knobs)
     : kernel_(kernel),
       target_(target),
+      arithmetic_(arithmetic),
       real_(real_type(arithmetic)),
       policy_(target),
       knobs_(knobs) {
@@ -216,6 +219,26 @@ std::vector<Expr> Lowering::position(int buffer, const Point& point) const {
   return positions;
 }
 
+/// An output's Func may not be defined yet, but Halide knows a buffer by its name alone.
+Halide::Parameter Lowering::parameter_of(int buffer) const {
+  if (!kernel_.kernel.buffers[buffer].written) return input(buffer).parameter();
+  std::string name;
+  for (const std::vector<int>& group : kernel_.output_groups()) {
+    if (std::ranges::count(group, buffer) == 0) continue;
+    name = "out_" + std::to_string(group[0]);
+    if (group.size() > 1) name += "." + std::to_string(buffer - group[0]);
+  }
+  return {storage_type(kernel_.buffer_types[buffer]), true,
+          static_cast<int>(kernel_.kernel.buffers[buffer].dims.size()), name};
+}
+
+Expr Lowering::address(int buffer, const std::vector<Expr>& position) const {
+  const Halide::Parameter parameter = parameter_of(buffer);
+  if (internal::stored_dtypes(kernel_.kernel.buffers[buffer], arithmetic_).empty())
+    return address_in(parameter, position);
+  return address_in(parameter, position, sizes_.add(stored_bytes(parameter)));
+}
+
 Expr Lowering::load(const Node& node, const Point& point) {
   const int buffer = node.as<ir::Load>().slot;
   const Expr stored = guarded_load(inputs_.at(buffer)(position(buffer, point)), node.axes, point);
@@ -316,6 +339,21 @@ Expr Lowering::added(NodeId id, const Expr& addend, Point& point) {
   return policy_.multiply_add(factors[0], factors[1], addend);
 }
 
+/// Defined for the quotient or the remainder of a byte by a power of two.
+Expr Lowering::bits_of_byte(const Node& node, Point& point) {
+  const bool is_quotient = is_function(node, Math::floor_divide);
+  if (!is_quotient && !is_function(node, Math::remainder)) return {};
+  const Node byte = graph()[node.args[0]];
+  if (!byte.is<ir::Load>() || std::ranges::count(kernel_.u8_buffers, byte.as<ir::Load>().slot) == 0)
+    return {};
+  for (int shift = 1; shift < 8; ++shift) {
+    if (!is_constant(graph()[node.args[1]], 1 << shift)) continue;
+    const Expr whole = cast<int32_t>(value(node.args[0], point));
+    return cast(real_, is_quotient ? whole >> shift : whole & ((1 << shift) - 1));
+  }
+  return {};
+}
+
 Expr Lowering::map(const Node& node, Point& point) {
   if (node.primitive() == P::Select) {
     const std::vector<Expr> arms = operands(node, 1, point);
@@ -329,6 +367,7 @@ Expr Lowering::map(const Node& node, Point& point) {
     return branch(condition, arms[0], arms[1]);
   }
   if (node.primitive() == P::Function) {
+    if (Expr bits = bits_of_byte(node, point); bits.defined()) return bits;
     std::vector<Expr> values;
     values.reserve(node.args.size());
     for (const NodeId arg : node.args) values.push_back(value(arg, point));
@@ -434,9 +473,9 @@ Func Lowering::declare_output() {
   return declare_output({static_cast<int>(kernel_.values.size()) - 1});
 }
 
-Func Lowering::declare_output(const std::vector<int>& group) {
+Func Lowering::declare_output(const std::vector<int>& group, std::vector<Var> args) {
   Func output("out_" + std::to_string(group[0]));
-  const std::vector<Var> args(kernel_.kernel.buffers[group[0]].dims.size());
+  args.resize(kernel_.kernel.buffers[group[0]].dims.size());
   std::vector<Expr> nothing;
   nothing.reserve(group.size());
   for (const int buffer : group)
@@ -509,6 +548,28 @@ std::map<int, std::string> Lowering::buffer_names() const {
       names[group->at(part)] = images[part].name();
   }
   return names;
+}
+
+StoredDTypes Lowering::stored_dtypes() const {
+  StoredDTypes found;
+  for (const auto& [buffer, name] : buffer_names()) {
+    std::vector<DType> dtypes =
+        internal::stored_dtypes(kernel_.kernel.buffers[buffer], arithmetic_);
+    if (!dtypes.empty()) found[name] = std::move(dtypes);
+  }
+  return found;
+}
+
+std::vector<DType> Lowering::usual_dtypes() const {
+  constexpr size_t kFewNodes = 16;
+  if (kernel_.pattern == Pattern::Dots) return {DType::BF16, DType::U8, DType::I8};
+  const bool streams =
+      kernel_.pattern == Pattern::Elementwise || kernel_.pattern == Pattern::RowReduce;
+  const std::vector<Node>& nodes = kernel_.graph.nodes();
+  if (arithmetic_ != Arithmetic::I64 || !streams || nodes.size() > kFewNodes ||
+      std::ranges::any_of(nodes, is_slow) || !kernel_.nodes_of<ir::Gather>().empty())
+    return {};
+  return {DType::U8, DType::I8, DType::Bool};
 }
 
 std::set<std::string> Lowering::splat_strides() const {

@@ -11,6 +11,7 @@
 #include "ops/math/float_policy.h"
 #include "schedules/lowering/intrinsics.h"
 #include "schedules/passes/markers.h"
+#include "schedules/passes/passes.h"
 #include "schedules/tuning/knobs.h"
 
 namespace halograd::internal {
@@ -61,6 +62,8 @@ class Lowering {
 
   /// Where `point` lies in a buffer.
   [[nodiscard]] std::vector<Expr> position(int buffer, const Point& point) const;
+  /// In memory, for a prefetch. The position may lie outside the buffer.
+  [[nodiscard]] Expr address(int buffer, const std::vector<Expr>& position) const;
 
   Expr value(NodeId id, Point& point);
   /// An Integer node as 32 bits.
@@ -86,7 +89,7 @@ class Lowering {
   Func define_output(const std::vector<int>& group);
   /// The Func of the kernel's only output, for update definitions to fill.
   Func declare_output();
-  Func declare_output(const std::vector<int>& group);
+  Func declare_output(const std::vector<int>& group, std::vector<Var> args = {});
   [[nodiscard]] bool has_output(const std::vector<int>& group) const {
     return outputs_.contains(group[0]);
   }
@@ -104,14 +107,19 @@ class Lowering {
   [[nodiscard]] std::vector<Halide::Parameter> parameters() const;
   /// The names of the strides that the planner may set to 0 under InnerStride::UnitOrSplat.
   [[nodiscard]] std::set<std::string> splat_strides() const;
+  [[nodiscard]] StoredDTypes stored_dtypes() const;
+  /// Those for which a branch at each access would take longer than the arithmetic.
+  [[nodiscard]] std::vector<DType> usual_dtypes() const;
   /// What the pipeline calls each of the kernel's buffers.
   [[nodiscard]] std::map<int, std::string> buffer_names() const;
 
  private:
   [[nodiscard]] Halide::Type storage_type(ValueType type) const;
+  [[nodiscard]] Halide::Parameter parameter_of(int buffer) const;
   Func add_output(int first_buffer, Func output);
   [[nodiscard]] Expr flat_position(AxisSet loops, const Point& point) const;
   Expr last_position(int loop);
+  Expr bits_of_byte(const Node& node, Point& point);
   Expr compute(const Node& node, Point& point);
   [[nodiscard]] Expr scalar(const Node& node) const {
     return scalars_[node.as<ir::Attribute>().parameter];
@@ -129,6 +137,7 @@ class Lowering {
 
   const KernelGraph& kernel_;
   Halide::Target target_;
+  Arithmetic arithmetic_;
   Halide::Type real_;
   FloatPolicy policy_;
   Knobs knobs_;
@@ -139,7 +148,7 @@ class Lowering {
   std::map<NodeId, std::function<Expr(const Point&)>> providers_;
   std::set<int> narrowed_scalars_;
   std::vector<Expr> requirements_;
-  NamedSizes sizes_;
+  mutable NamedSizes sizes_;  ///< Naming a size changes no value.
 };
 
 /// Whether the node takes many times as long as an addition.

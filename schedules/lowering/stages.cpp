@@ -343,8 +343,10 @@ void write_outputs(Lowering& lowering) {
   for (const std::vector<int>& group : groups) {
     const AxisSet loops = lowering.kernel().loops_of(group[0]);
     const bool is_main = &group == &groups[0] && !looks_up_rows(lowering.kernel());
-    vectorize_and_spread(lowering, lowering.define_output(group), loops,
-                         knobs.lanes * (is_main ? knobs.elementwise_vectors : 1));
+    int width = knobs.lanes * (is_main ? knobs.elementwise_vectors : 1);
+    // Bytes would fill only a fraction of a vector.
+    if (is_main && !lowering.usual_dtypes().empty()) width = std::min(2 * width, kSplatLength);
+    vectorize_and_spread(lowering, lowering.define_output(group), loops, width);
   }
 }
 

@@ -47,6 +47,8 @@ class Builder {
     result_.kernel.buffers.push_back({.slot = slot, .written = value != kNone});
     result_.values.push_back(value);
     result_.buffer_names.push_back(definition_.variant.slots[slot].name);
+    if (definition_.variant.slots[slot].bytes == Bytes::Unsigned)
+      result_.u8_buffers.push_back(static_cast<int>(result_.buffer_types.size()));
     result_.buffer_types.push_back(definition_.variant.slots[slot].type);
     return static_cast<int>(result_.values.size()) - 1;
   }

@@ -239,6 +239,11 @@ class Routes {
                          .at_least(size(c_.channels), kVector)
                          .at_least(size(c_.features), kVector)
                          .at_least(size(c_.positions() | c_.images), kFewestPositions);
+    // Transformed filters that outgrow the cache must serve more positions.
+    constexpr int kCachedFilters = 1 << 16;
+    when = when.unless(Condition(graph_)
+                           .at_least(size(c_.channels | c_.features), kCachedFilters + 1)
+                           .below(size(c_.positions() | c_.images), 3 * kFewestPositions));
     for (const Slide& slide : c_.slides) {
       when = when.is(extent(slide.tap), 3)
                  .is(magnitude(slide.dilation), 1)
@@ -257,13 +262,16 @@ class Routes {
 
   /// A transposed convolution with a stride, or with too few features to fill a vector.
   void add_phases() {
-    constexpr int kLargestSpread = 16;
+    // The kernel counts phases times features in 32 bits.
+    constexpr int kMostColumns = 1 << 28;
+    const NodeId phases = graph_.map(
+        P::Mul, {graph_.cast(c_.slides[0].spread, ValueType::Real), c_.slides[1].spread});
     Condition base = regular_.unless(depthwise()).unless(pointwise());
     base = base.at_least(size(c_.channels | c_.features | c_.taps()), 1);
+    base = base.below(graph_.map(P::Mul, {phases, size(c_.features)}), kMostColumns);
     for (const Slide& slide : c_.slides) {
       base = base.is(slide.stride, 1)
                  .is(slide.dilation, -1)
-                 .below(slide.spread, kLargestSpread + 1)
                  .at_least(graph_.map(P::Sub, {extent(slide.position), slide.spread}), 0);
     }
     for (const bool narrow : {false, true}) {
@@ -293,6 +301,12 @@ class Routes {
     KernelGraph along_rows = unmerged(Pattern::Depthwise, axis_bit(along.position));
     make_dense(along_rows, axis_bit(along.pixel));
     along_rows.kernel.may_decline = c_.sums_positions;
+    // Rows that leave most of a vector empty for many taps cost more than turning the tensors.
+    constexpr int kManyTaps = 10;
+    const Condition is_short =
+        Condition(graph_).at_least(size(c_.groups), kVector).below(extent(along.position), kVector);
+    when = when.unless(is_short.at_least(size(c_.taps()), kManyTaps))
+               .unless(is_short.below(extent(along.position), kVector / 2 + 1));
     add(std::move(along_rows),
         when.is(along.stride, 1).is(along.spread, 1).is(c_.slides[1].spread, 1));
   }
@@ -322,6 +336,73 @@ void add_vector_routes(std::vector<KernelGraph>& forms, Graph& graph, const Step
     form.only_f32 = true;
     forms.push_back(std::move(form));
   }
+}
+
+/// The extent that the op gives the loop's one axis, if it is short enough to unroll, or else 0.
+int unrolled_extent(const Definition& definition, const Loop& loop) {
+  constexpr int kMostUnrolled = 4;
+  const NodeId extent = definition.variant.axes[std::countr_zero(loop.axes)].extent;
+  if (!std::has_single_bit(loop.axes) || extent == kNone) return 0;
+  const Node size = definition.graph[extent];
+  const bool is_short = size.is<ir::Constant>() && size.as<ir::Constant>().number <= kMostUnrolled;
+  return is_short ? static_cast<int>(size.as<ir::Constant>().number) : 0;
+}
+
+/// For a few rows times weights that lie along the sum.
+void add_dot_routes(std::vector<KernelGraph>& forms, Definition& definition, const StepAxes& axes,
+                    const Contraction& found) {
+  constexpr int kMostRows = 8;
+  // Each lane adds its share of the terms one by one.
+  constexpr int kMostTerms = 1 << 15;
+  Graph& graph = definition.graph;
+  const Order of_result = axes.order_of(axes.writes()[0], false, true);
+  const Contraction c = contains(found.n, of_result[0]) ? found : found.swapped();
+  const auto is_unfit = [&](const Node& node) {
+    return node.is<ir::Gather>() ||
+           (node.is<ir::Load>() &&
+            definition.variant.slots[node.as<ir::Load>().slot].role == Role::Temporary);
+  };
+  if (c.batch != 0 || !graph[c.a].is<ir::Load>() || graph.any_of(c.b, is_unfit)) return;
+
+  std::vector<Loop> loops;
+  axes.append_missing(loops, axes.order_of(axes.slot_covering(c.n | c.k), false, true), c.k);
+  const auto unrolled = std::find_if(loops.begin() + 1, loops.end(), [&](const Loop& loop) {
+    return unrolled_extent(definition, loop) != 0;
+  });
+  if (unrolled != loops.end()) unrolled->fixed = unrolled_extent(definition, *unrolled);
+  for (const AxisSet group : {c.n, c.m, axes.all()}) axes.append_missing(loops, {}, group);
+
+  const Condition base = Condition(graph)
+                             .at_least(graph.extent(c.n), kMostRows + 1)
+                             .at_least(graph.extent(loops[0].axes), kVector)
+                             .below(graph.extent(c.k), kMostTerms + 1);
+  const NodeId rows = graph.extent(c.m);
+  for (const bool has_one_row : {true, false}) {
+    KernelGraph form = axes.build(loops);
+    finish_form(form, Pattern::Dots, axes.slot_covering(c.n | c.k));
+    form.narrow = has_one_row;
+    form.only_f32 = form.kernel.is_optional = true;
+    form.kernel.when =
+        (has_one_row ? base.is(rows, 1) : base.at_least(rows, 2).below(rows, kMostRows + 1)).id();
+    forms.push_back(std::move(form));
+  }
+}
+
+/// Matrices that fill no tile. Lanes take those of a batch.
+void add_small_matrix_route(std::vector<KernelGraph>& forms, Graph& graph, const StepAxes& axes,
+                            const Contraction& c) {
+  constexpr int kMostProducts = 128;
+  std::vector<Loop> loops;
+  for (const AxisSet group : {c.batch, c.k, c.n, c.m, axes.all()})
+    axes.append_missing(loops, {}, group);
+  KernelGraph form = axes.build(loops);
+  finish_form(form, Pattern::Window, axes.writes()[0]);
+  form.kernel.when = Condition(graph)
+                         .below(graph.extent(c.m | c.n | c.k), kMostProducts + 1)
+                         .at_least(graph.extent(c.batch), kVector)
+                         .id();
+  form.only_f32 = true;
+  forms.push_back(std::move(form));
 }
 
 }  // namespace
@@ -358,6 +439,11 @@ std::vector<KernelGraph> contraction_forms(Definition& definition, const StepAxe
   if (swaps) forms.push_back(tiled_form(axes, contraction.swapped(), false));
   if (with_routes) forms.push_back(tiled_form(axes, contraction, true));
   if (with_routes && swaps) forms.push_back(tiled_form(axes, contraction.swapped(), true));
+  if (with_routes) add_dot_routes(forms, definition, axes, contraction);
+  const auto is_tensor = [&](AxisSet own) { return !definition.outgrows(own | contraction.batch); };
+  if (with_routes && contraction.batch != 0 && is_tensor(contraction.m | contraction.n) &&
+      is_tensor(contraction.m | contraction.k) && is_tensor(contraction.n | contraction.k))
+    add_small_matrix_route(forms, definition.graph, axes, contraction);
   if (with_routes && swaps) add_vector_routes(forms, definition.graph, axes, contraction);
   return forms;
 }

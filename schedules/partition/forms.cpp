@@ -1,10 +1,25 @@
 // The forms of a step: one kernel for each choice of its innermost loop.
 #include <algorithm>
 
+#include "schedules/partition/aligned_axes.h"
 #include "schedules/partition/short_sums.h"
 #include "schedules/partition/step_axes.h"
 
 namespace halograd::internal {
+namespace {
+
+/// Such a matrix is as often transposed as not.
+bool is_matrix_times_vector(const StepAxes& axes, int lead) {
+  const Graph& graph = axes.graph();
+  const Node sum = graph[axes.definition().variant.slots[axes.writes()[0]].value];
+  if (!is_reduce(sum) || !is_map(graph[sum.args[0]], Primitive::Mul)) return false;
+  const std::vector<NodeId> factors = graph[sum.args[0]].args;
+  return std::ranges::all_of(factors, [&](NodeId id) { return graph[id].is<ir::Load>(); }) &&
+         (graph[factors[0]].axes == sum.over) != (graph[factors[1]].axes == sum.over) &&
+         axes.definition().variant.slots[lead].shape.size() == 2 && sum.axes != 0;
+}
+
+}  // namespace
 
 KernelGraph plain_form(const StepAxes& axes) {
   const int result = axes.writes()[0];
@@ -38,6 +53,7 @@ std::vector<KernelGraph> forms_by_inner_loop(const StepAxes& axes) {
   // Over all pairs of points, vectors are best filled with points rather than coordinates.
   if (const int pairs = axes.slot_of_pairs(); pairs != kNone)
     orders.push_back(axes.order_of(pairs, false, true));
+  if (is_matrix_times_vector(axes, lead)) orders.emplace_back(orders[0].rbegin(), orders[0].rend());
   for (Order& order : orders) {
     std::erase_if(order, [&](int axis) { return !contains(domain, axis); });
     KernelGraph form = axes.build(axes.loops_for(order));
@@ -75,6 +91,8 @@ std::vector<KernelGraph> kernel_forms(Definition& definition, const std::vector<
           : definition.outgrows(axes.iterated());
   if (with_routes && is_wide && !definition.keeps_forward_whole)
     add_short_sums(definition.graph, forms, false);
+  if (with_routes && !definition.keeps_forward_whole)
+    std::ranges::move(aligned_forms(definition, axes), std::back_inserter(forms));
   return forms;
 }
 

@@ -5,8 +5,11 @@
 #include "ops/ir/masks.h"
 #include "ops/ir/op_kernels.h"
 #include "schedules/partition/gpu_forms.h"
+#include "schedules/partition/paired_forms.h"
 #include "schedules/partition/phases.h"
 #include "schedules/partition/step_axes.h"
+#include "schedules/partition/stored_buffers.h"
+#include "schedules/partition/updates.h"
 
 namespace halograd::internal {
 namespace {
@@ -35,6 +38,8 @@ void drop_vector_routes(std::vector<KernelGraph>& forms) {
   });
 }
 
+bool is_for_inference(const KernelGraph& form) { return form.pattern == Pattern::Dots; }
+
 class Partitioner {
  public:
   Partitioner(Definition& definition, const PartitionOptions& options, std::vector<KernelJob>& jobs)
@@ -55,7 +60,12 @@ class Partitioner {
     std::map<NodeId, int> homes;
     for (const KeptValue& kept : definition_.kept) homes[kept.value] = kept.slot;
     variant.check = steps_of("check", checks, {});
-    variant.forward = steps_of("forward", results, {.all_wanted = all_wanted, .homes = homes});
+    std::optional<Update> update;
+    if (results.size() == 1 && !options_.for_gpu && options_.own_schedule == nullptr)
+      update = find_update(definition_, results[0]);
+    variant.forward =
+        update ? Steps{update_step(results[0], *update)}
+               : steps_of("forward", results, {.all_wanted = all_wanted, .homes = homes});
     definition_.keeps_forward_whole = false;
     if (definition_.op.vjp != Source::Composite) add_vjp(gradients);
     variant.jvp = steps_of("jvp", definition_.written({Role::OutputTangent}), {.all_wanted = true});
@@ -93,19 +103,51 @@ class Partitioner {
     std::ranges::move(steps_of("vjp", gradients, options), std::back_inserter(variant.vjp));
   }
 
-  Steps steps_of(const std::string& pass, const std::vector<int>& slots,
-                 const StepOptions& options) {
-    const Program found = find_program(definition_, slots, options);
-    const auto& [groups, phases] = found;
+  [[nodiscard]] bool has_integer_kernels() const {
+    return definition_.op.integers != Integers::None &&
+           definition_.variant.integer_result != IntegerResult::Float32;
+  }
+
+  [[nodiscard]] std::string name_of(const std::string& pass) const {
     const OpDescriptor& op = definition_.op;
-    const bool takes_integers = op.integers != Integers::None &&
-                                definition_.variant.integer_result != IntegerResult::Float32 &&
-                                (pass == "forward" || pass == "check");
     std::string name = op.name + "_" + pass;
     for (size_t i = 0; i < op.selectors.size(); ++i) {
       name += "_" + op.parameters[op.selectors[i]].name +
               std::to_string(definition_.variant.selection[i]);
     }
+    return name;
+  }
+
+  [[nodiscard]] std::vector<int> slots_under(const std::vector<NodeId>& values) const {
+    std::vector<int> slots;
+    for (const NodeId id : definition_.graph.reachable(values)) {
+      const Node node = definition_.graph[id];
+      if (node.is<ir::Load>()) slots.push_back(node.as<ir::Load>().slot);
+    }
+    return slots;
+  }
+
+  Step update_step(int slot, const Update& update) {
+    definition_.variant.slots[slot].value = update.changes;
+    Step step{.reads = slots_under({update.changes}), .writes = {slot}, .base = update.base};
+    step.reads.push_back(update.base);
+    std::vector<KernelGraph> forms = forms_of({slot}, true);
+    for (KernelGraph& form : forms) {
+      form.kernel.updates = true;
+      // A copy of the result would cost more than any updates.
+      if (form.kernel.lookups > 0) form.kernel.buffers.back().inner_stride = InnerStride::Any;
+    }
+    step.forms = add_jobs(forms, name_of("forward"), has_integer_kernels(), definition_.op.floats);
+    return step;
+  }
+
+  Steps steps_of(const std::string& pass, const std::vector<int>& slots,
+                 const StepOptions& options) {
+    const Program found = find_program(definition_, slots, options);
+    const auto& [groups, phases] = found;
+    const OpDescriptor& op = definition_.op;
+    const bool takes_integers = (pass == "forward" || pass == "check") && has_integer_kernels();
+    const std::string name = name_of(pass);
 
     const auto is_masked = [&](size_t step) {
       return std::ranges::any_of(found.phases, [&](const Phase& phase) {
@@ -114,12 +156,8 @@ class Partitioner {
     };
     Steps steps;
     for (const std::vector<int>& writes : groups) {
-      Step step{.writes = writes};
       const std::vector<NodeId> values = definition_.values_of(writes);
-      for (const NodeId id : definition_.graph.reachable(values)) {
-        const Node node = definition_.graph[id];
-        if (node.is<ir::Load>()) step.reads.push_back(node.as<ir::Load>().slot);
-      }
+      Step step{.reads = slots_under(values), .writes = writes};
       for (const int slot : writes) {
         for (const int read : definition_.read_at_higher_orders[slot]) {
           if (pass == "vjp" && std::ranges::count(step.reads, read) == 0)
@@ -134,8 +172,10 @@ class Partitioner {
         std::vector<KernelGraph> forms = forms_of(writes, pass != "jvp");
         if (pass == "vjp" && !options_.for_gpu && is_masked(steps.size()))
           drop_vector_routes(forms);
+        if (pass != "forward") std::erase_if(forms, is_for_inference);
         if (pass == "forward" && !options_.for_gpu && options_.own_schedule != nullptr)
           use_own_schedule(options_.own_schedule, groups.size(), forms);
+        if (pass != "jvp" && !options_.for_gpu) add_paired_forms(definition_.variant, forms);
         step.pieces = forms[0].pieces;
         step.forms = add_jobs(forms, name + suffix, takes_integers, op.floats);
       }
@@ -194,10 +234,11 @@ class Partitioner {
         jobs_for(definition_.temporary(graph.sum(zeros, graph[zeros].axes), "alarm"), "_alarm");
   }
 
-  std::vector<Kernel> add_jobs(const std::vector<KernelGraph>& forms, const std::string& name,
+  std::vector<Kernel> add_jobs(std::vector<KernelGraph> forms, const std::string& name,
                                bool takes_integers, bool takes_floats) {
     std::vector<Kernel> kernels;
-    for (const KernelGraph& form : forms) {
+    for (KernelGraph& form : forms) {
+      if (!options_.for_gpu) choose_stored_buffers(definition_.variant, form);
       const std::string suffix = forms.size() > 1 ? "_form" + std::to_string(kernels.size()) : "";
       kernels.push_back(form.kernel);
       for (const Arithmetic arithmetic : options_.arithmetics) {

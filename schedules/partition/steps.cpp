@@ -221,10 +221,18 @@ class StepFinder {
     return cuts_[id] = definition_.load(slot);
   }
 
+  [[nodiscard]] bool dequantizes(NodeId id) const {
+    return graph_[id].is<ir::Map>() && graph_.any_of(id, [&](const Node& node) {
+      return node.is<ir::Load>() && definition_.variant.slots[node.as<ir::Load>().slot].converts;
+    });
+  }
+
   /// A contraction's kernel reads `a` in place or through windows, and reduces nothing else.
   NodeId with_plain_operands(const Contraction& contraction) {
     NodeId a = contraction.a;
     NodeId b = contraction.b;
+    // Only `b` is computed as it is packed, and weights should never be stored unpacked.
+    if (dequantizes(a) && !dequantizes(b)) std::swap(a, b);
     if (is_window_gather(graph_, a)) {
       std::vector<NodeId> args = graph_[a].args;
       if (graph_.any_of(args[0], needs_a_stage) || is_window_gather(graph_, args[0]))

@@ -6,13 +6,15 @@ using Halide::Expr;
 using Halide::Internal::Call;
 using Halide::Internal::Variable;
 
-Expr address_in(const Halide::Parameter& buffer, const std::vector<Expr>& position) {
+Expr address_in(const Halide::Parameter& buffer, const std::vector<Expr>& position,
+                const Expr& element_bytes) {
   const Expr host = Variable::make(Halide::Handle(), buffer.name(), buffer);
   Expr address = Halide::cast<int64_t>(Halide::reinterpret<uint64_t>(host));
   for (size_t dim = 0; dim < position.size(); ++dim) {
     const Expr stride =
         Variable::make(Halide::Int(32), buffer.name() + ".stride." + std::to_string(dim), buffer);
-    address += Halide::cast<int64_t>(position[dim]) * stride * buffer.type().bytes();
+    address += Halide::cast<int64_t>(position[dim]) * stride *
+               (element_bytes.defined() ? element_bytes : buffer.type().bytes());
   }
   return address;
 }

@@ -8,7 +8,8 @@
 namespace halograd::internal {
 
 /// Where an element lies in memory, as a 64-bit integer. It may lie outside the buffer.
-Halide::Expr address_in(const Halide::Parameter& buffer, const std::vector<Halide::Expr>& position);
+Halide::Expr address_in(const Halide::Parameter& buffer, const std::vector<Halide::Expr>& position,
+                        const Halide::Expr& element_bytes = {});
 
 /// `value`. In a vector, the first lane's address counts.
 Halide::Expr after_prefetch(const Halide::Expr& address, const Halide::Expr& value);

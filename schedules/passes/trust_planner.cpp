@@ -1,4 +1,5 @@
 // The lowering passes of kernels that only the runtime's planner calls.
+#include "schedules/passes/let_tracker.h"
 #include "schedules/passes/markers.h"
 #include "schedules/passes/passes.h"
 
@@ -48,22 +49,16 @@ class TrimChecks : public IRMutator {
 
 /// Makes vector loads dense where the stride is either 1, or 0 over repeated values, and takes the
 /// masks off whole vectors.
-class DensifyAccesses : public IRMutator {
+class DensifyAccesses : public LetTracker {
  public:
   DensifyAccesses(std::set<std::string> strides, bool unmasks_stores)
       : strides_(std::move(strides)), unmasks_stores_(unmasks_stores) {}
 
  protected:
-  using IRMutator::visit;
+  using LetTracker::visit;
 
-  Expr visit(const Let* let) override {
-    const ScopedBinding<Expr> binding(lets_, let->name, let->value);
-    return IRMutator::visit(let);
-  }
-
-  Stmt visit(const LetStmt* let) override {
-    const ScopedBinding<Expr> binding(lets_, let->name, let->value);
-    return IRMutator::visit(let);
+  [[nodiscard]] bool is_opaque(const std::string& name) const override {
+    return strides_.contains(name);
   }
 
   Expr visit(const Load* load) override {
@@ -103,20 +98,10 @@ class DensifyAccesses : public IRMutator {
   }
 
  private:
-  [[nodiscard]] Expr resolve(const Expr& expr) const {
-    const auto* variable = expr.as<Variable>();
-    if (variable == nullptr || strides_.contains(variable->name)) return expr;
-    const Expr* value = lets_.find(variable->name);
-    return value == nullptr ? expr : resolve(*value);
-  }
-
   /// For a predicate of the form `ramp < limit`, whether its last lane holds.
   [[nodiscard]] Expr all_lanes_on(const Expr& predicate) const {
-    const auto* less = resolve(predicate).as<LT>();
-    const auto* ramp = less == nullptr ? nullptr : resolve(less->a).as<Ramp>();
-    const auto* limit = less == nullptr ? nullptr : resolve(less->b).as<Broadcast>();
-    if (ramp == nullptr || limit == nullptr || !is_const_one(ramp->stride)) return {};
-    return ramp->base + (ramp->lanes - 1) < limit->value;
+    const std::optional<Prefix> prefix = as_prefix(predicate);
+    return prefix ? prefix->first + (predicate.type().lanes() - 1) < prefix->limit : Expr();
   }
 
   [[nodiscard]] bool is_splat(const Expr& stride) const {
@@ -128,7 +113,6 @@ class DensifyAccesses : public IRMutator {
 
   std::set<std::string> strides_;
   bool unmasks_stores_;
-  Scope<Expr> lets_;
 };
 
 /// Adds the terms of an index in 64 bits, so that LLVM can fold the invariant ones into a pointer.

@@ -27,6 +27,7 @@ Knobs default_knobs(const Machine& machine, Arithmetic arithmetic) {
   knobs.panel_elements = power_of_two_in(machine.l2_bytes / 8, 16384, 131072);
   knobs.band_elements = knobs.panel_elements / 2;
   if (has_32_registers) knobs.tile_rows = 8;
+  if (has_32_registers) knobs.dot_columns = 4;
   if (arithmetic == Arithmetic::I64) knobs.tile_rows = 2;
   // In 64 bits unrolling costs more build time than it is worth, and the larger tile would spill.
   if (arithmetic != Arithmetic::F32 || has_32_registers) knobs.depth_unroll = 1;
@@ -55,6 +56,7 @@ const std::vector<Knob>& knob_table(std::string_view machine) {
       {KNOB(tile_rows), tiled, {1, 2, 4, 6, 8, 12, 14}},
       {KNOB(tile_vectors), tiled, {1, 2, 3, 4}},
       {KNOB(depth_unroll), tiled, doublings(1, 8)},
+      {KNOB(dot_columns), {Dots}, {1, 2, 3, 4, 6}},
       {KNOB(block_columns), tiled, doublings(64, 1024)},
       {KNOB(block_elements), chunked, doublings(4096, 1048576)},
       {KNOB(panel_elements), chunked, doublings(4096, 262144)},

@@ -29,6 +29,7 @@ struct Knobs {
   int tile_rows = 6;              ///< A contraction's register tile has this many rows...
   int tile_vectors = 2;           ///< ...of this many vectors.
   int depth_unroll = 4;           ///< Terms of the sum for each turn of the tile's loop.
+  int dot_columns = 3;            ///< Columns that a few rows meet at once, in dot products.
   int block_columns = 256;        ///< Columns of the result for one task of a contraction.
   int block_elements = 131072;    ///< Elements of the result for that task.
   int panel_elements = 65536;     ///< Elements of the packed operand that it keeps in L2.

@@ -98,3 +98,16 @@ class Kernels(unittest.TestCase):
         lines = instructions("matmul", "mm_forward_form0_f32")
         hints = {hint for line in lines for hint in re.findall(r"\bprefetch\w+", line)}
         self.assertEqual(hints, {"prefetcht0"})
+
+    @unittest.skipUnless(platform.machine() == "x86_64", "it reads x86 assembly")
+    def test_bf16_pairs_make_a_clean_tile_that_intel_can_run_too(self):
+        """Whatever this machine has."""
+        kernel, target = (
+            "mm_forward_form10_f32",
+            "x86-64-linux-avx-avx2-fma-f16c-avx512-avx512_skylake",
+        )
+        text = (generate("matmul", kernel, target, "assembly") / f"{kernel}.s").read_text()
+        tile = max(re.split(r"\tj\w+\t", text), key=lambda stretch: stretch.count("vdpbf16ps"))
+        self.assertGreaterEqual(tile.count("vdpbf16ps"), 16)
+        self.assertNotRegex(tile, r"zmm\d+, .*\(%r[sb]p")
+        self.assertNotRegex(text, r"\t(extrq|insertq|movnts[sd])\t")

@@ -1,4 +1,4 @@
-// Format 3 of packs tags fields by their order and stores enumerators by their numbers. If this
+// Format 4 of packs tags fields by their order and stores enumerators by their numbers. If this
 // test fails, packs that users have built would be misread. Either may be added at the end.
 #include <catch2/catch_test_macros.hpp>
 
@@ -56,7 +56,7 @@ bool count_from_zero(std::initializer_list<Enum> enumerators) {
     CHECK(count_from_zero({__VA_ARGS__})); \
   } while (false)
 
-TEST_CASE("descriptors have the fields of format 3") {
+TEST_CASE("descriptors have the fields of format 4") {
   CHECK_FIELDS(OpDescriptor, "*u*s*i*suuu*uuu**uuu", name, parameters, selectors, variants,
                integers, floats, promotes, arithmetics, vjp, jvp, serves, is_rule_op, aten_strides);
   CHECK_FIELDS(Parameter, "*uuuuu*d**d**uuuu", name, kind, list, optional, has_default,
@@ -75,10 +75,10 @@ TEST_CASE("descriptors have the fields of format 3") {
   CHECK_FIELDS(ir::Plain, "iui", algorithm, gives, operand);
   CHECK_FIELDS(ir::Recurrence, "iiuuii", body, state, reversed, is_linear, scan, call);
   CHECK_FIELDS(ir::RuleOp, "ii", call, shape_slot);
-  CHECK_FIELDS(Slot, "*uuu*siiiiiiiduuuuuusi", name, role, type, shape, parameter, origin,
+  CHECK_FIELDS(Slot, "*uuu*siiiiiiiduuuuuusiu", name, role, type, shape, parameter, origin,
                layout_like, dtype_like, joined_along, value, present, fill, broadcasts,
                differentiable, may_be_wider, converts, may_be_int32, may_be_bytes, samples,
-               restated);
+               restated, bytes);
   CHECK_FIELDS(Samples, "ddi", low, high, index_limit);
   CHECK_FIELDS(Term, "u*ii", kind, axes, keep_dims);
   CHECK_FIELDS(Requirement, "i*u*u*iuu", condition, argument, message, values, is_limit, is_range);
@@ -86,13 +86,15 @@ TEST_CASE("descriptors have the fields of format 3") {
   CHECK_FIELDS(RuleCall, "*u*s", op, args);
   CHECK_FIELDS(Rule, "is", slot, value);
   CHECK_FIELDS(RuleValue, "uiiu*ii", kind, index, output, transposed, numbers, length);
-  CHECK_FIELDS(Step, "*i*i*siuis*s*sii", reads, writes, forms, sorts, blocked, pieces, mask, repair,
-               alarm, phase, blocks_of);
+  CHECK_FIELDS(Step, "*i*i*siuis*s*siii", reads, writes, forms, sorts, blocked, pieces, mask,
+               repair, alarm, phase, blocks_of, base);
   CHECK_FIELDS(Mask, "iiiu", row, column, condition, masked);
-  CHECK_FIELDS(Kernel, "*u*s*i*siu*iiu*si", pattern, loops, scalars, buffers, lead, in_place,
-               entries, when, may_decline, strided_axes, lookups);
-  CHECK_FIELDS(Loop, "uu", axes, ordered);
-  CHECK_FIELDS(Buffer, "i*uuuu", slot, dims, inner_stride, written, takes_16_bits);
+  CHECK_FIELDS(Kernel, "*u*s*i*siu*iiu*siuuuu", pattern, loops, scalars, buffers, lead, in_place,
+               entries, when, may_decline, strided_axes, lookups, updates, aligns, is_optional,
+               paired);
+  CHECK_FIELDS(Loop, "uui", axes, ordered, fixed);
+  CHECK_FIELDS(Buffer, "i*uuuuuuu", slot, dims, inner_stride, written, takes_16_bits, takes_bytes,
+               takes_narrow_integers, holds_pairs);
   CHECK_FIELDS(StridedAxis, "iii", axis, looped, step);
 }
 
@@ -117,7 +119,7 @@ TEST_CASE("a struct may gain fields") {
   CHECK(later.fields() == std::tuple(4, kNone, kNone, "by default"));
 }
 
-TEST_CASE("enumerators have the numbers of format 3") {
+TEST_CASE("enumerators have the numbers of format 4") {
   CHECK_ENUMERATORS(ParameterKind, Tensor, Integer, Integers, Real, Flag, DType);
   CHECK_ENUMERATORS(Term::Kind, Axes, Product, Replaced, Ones);
   CHECK_ENUMERATORS(Role, Input, State, Output, NewState, Cotangent, Gradient, Tangent,
@@ -126,6 +128,7 @@ TEST_CASE("enumerators have the numbers of format 3") {
   CHECK_ENUMERATORS(Arithmetic, F32, F64, I64);
   CHECK_ENUMERATORS(ShapeClass, Any, Small, Narrow, Skinny, Large);
   CHECK_ENUMERATORS(RuleValue::Kind, None, Parameter, Slot, Result, Numbers);
+  CHECK_ENUMERATORS(Bytes, No, Signed, Unsigned);
   CHECK_ENUMERATORS(IntegerResult, Same, Int64, Float32);
   CHECK_ENUMERATORS(Source, None, Derived, Halide, Explicit, Composite);
   CHECK_ENUMERATORS(Integers, None, Int64, All, AllAndBool);
@@ -152,10 +155,11 @@ TEST_CASE("enumerators have the numbers of format 3") {
                          kKind<ir::Argument>, kKind<Previous>}));
 }
 
-TEST_CASE("the constants that kernels are compiled with are those of format 3") {
+TEST_CASE("the constants that kernels are compiled with are those of format 4") {
   CHECK(count_from_zero({HG_ISA_BASELINE, HG_ISA_AVX2, HG_ISA_AVX512, HG_ISA_COUNT}));
   CHECK(count_from_zero({HG_PACK_CPU, HG_PACK_CUDA, HG_PACK_OPENCL}));
-  CHECK(count_from_zero({HG_STORED_AS_COMPUTED, HG_STORED_F16, HG_STORED_BF16}));
+  CHECK(count_from_zero({HG_STORED_AS_COMPUTED, HG_STORED_F16, HG_STORED_BF16, HG_STORED_BOOL,
+                         HG_STORED_U8, HG_STORED_I8, HG_STORED_I16, HG_STORED_I32}));
   CHECK(kArithmetics == 3);
   CHECK(kSplatLength >= 64);
   CHECK(kDeclined == 1);

@@ -52,6 +52,24 @@ def max_pool2d_take(x, kernel_size, stride, padding, dilation, ceil_mode, indice
     return x.flatten(-2).gather(-1, indices.flatten(-2)).view_as(indices)
 
 
+def gru_gates(of_input, of_state, state):
+    reset, update, _ = (of_input + of_state).sigmoid().chunk(3, 1)
+    fresh = (of_input.chunk(3, 1)[2] + reset * of_state.chunk(3, 1)[2]).tanh()
+    return (1 - update) * fresh + update * state
+
+
+def lstm_gates(gates, cell):
+    opened, kept, fresh, shown = gates.chunk(4, 1)
+    cell = kept.sigmoid() * cell + opened.sigmoid() * fresh.tanh()
+    return shown.sigmoid() * cell.tanh(), cell
+
+
+def weight_int4_mm(x, packed, scales, offsets):
+    bits = torch.stack([packed % 16, packed // 16], 2).view(*scales.shape, -1)
+    weight = bits * scales.double()[..., None] + offsets.double()[..., None]
+    return (x.double() @ weight.flatten(1).T).to(x.dtype)
+
+
 FORMULAS = {
     "_max_pool2d_take": max_pool2d_take,
     "_positions": lambda size: torch.arange(math.prod(size)).view(size),
@@ -63,8 +81,11 @@ FORMULAS = {
     "batch_norm_relu": batch_norm_relu,
     "bias_gelu": lambda x, bias, approximate="none": F.gelu(x + bias, approximate=approximate),
     "cross_entropy": cross_entropy,
+    "gru_gates": gru_gates,
+    "lstm_gates": lstm_gates,
     "rope": rope,
     "swiglu": lambda gate, up: F.silu(gate) * up,
+    "weight_int4_mm": weight_int4_mm,
 }
 
 
@@ -80,6 +101,10 @@ def samples(name, dtype):
     def norm(shape, training):
         statistics = (constant(shape[1]), constant(shape[1], low=0.5))
         return (x(*shape), x(shape[1]), x(shape[1]), *statistics, training, 0.25, 1e-3)
+
+    def quantized(rows, columns, groups, size):
+        packed = torch.randint(256, (columns, groups * size // 2), dtype=torch.uint8)
+        return x(rows, groups * size), packed, *constant(2, columns, groups)
 
     window = ([3, 2], [2, 1], [1, 0], [1, 2], True)
     winners = F.max_pool2d_with_indices(torch.randn(2, 3, 9, 7), *window)[1]
@@ -101,8 +126,15 @@ def samples(name, dtype):
             (x(37), targets[0]),
             *((x(9, 37), targets, constant(37, low=0.5), r, int(targets[2])) for r in range(3)),
         ],
+        "gru_gates": [(x(5, 111), x(5, 111), x(5, 37))],
+        "lstm_gates": [(x(5, 148), x(5, 37))],
         "rope": [(x(2, 3, 5, 38), x(5, 19), x(5, 19)), (x(7, 2), constant(7, 1), constant(7, 1))],
         "swiglu": [(x(3, 37), x(3, 37)), (x(), x())],
+        "weight_int4_mm": [
+            quantized(1, 19, 3, 64),
+            quantized(6, 21, 2, 38),
+            quantized(11, 5, 4, 2),
+        ],
     }[name]
     # In ATen the saved statistics have no derivative.
     chosen = (lambda outputs: outputs[0]) if name == "batch_norm_relu" else (lambda y: y)

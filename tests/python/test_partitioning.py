@@ -347,7 +347,8 @@ def test_large_intermediates_take_little_memory(name):
 MEASURE_SECOND_ORDER = (
     MEASURE_PEAK.partition("case = ")[0]
     + """
-inputs = eval(sys.argv[3], {"r": lambda *shape: torch.randn(shape, requires_grad=True), "torch": torch})
+r = lambda *shape: torch.randn(shape, requires_grad=True)
+inputs = eval(sys.argv[3])
 leaves = [x for x in inputs if torch.is_tensor(x) and x.requires_grad]
 open("/proc/self/clear_refs", "w").write("5")
 before = megabytes("VmRSS")

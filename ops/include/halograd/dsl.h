@@ -148,6 +148,7 @@ using Shape = std::vector<Dim>;
 
 /// One dimension that is `outer` groups of `inner` entries. In an output the two may be runs.
 Dim operator*(const Axis& outer, const Axis& inner);
+Dim operator*(Dim outer, const Axis& inner);
 /// The dimensions of `axis`, each with size 1.
 Dim ones(const Axis& axis);
 /// The rest() of a run. If `flag` is true, the picked dimensions stay too, with size 1.
@@ -184,6 +185,9 @@ class Input : public Tensor {
   Input& may_be_wider();
   /// Lets it have any dtype, which is converted to that of the other inputs.
   Input& converts();
+  /// Has it be i8, or u8, whatever the other inputs are. It counts as reals, with no derivative.
+  Input& int8();
+  Input& uint8();
   /// Lets indices be i32.
   Input& may_be_int32();
   /// Lets indices or a mask be u8.
@@ -476,6 +480,9 @@ Tensor scatter_sum(const Tensor& terms, const std::vector<Index>& indices, const
 /// also takes the place of a smaller one.
 Tensor scatter_max(const Tensor& terms, const std::vector<Index>& indices, const Axes& over,
                    Outside outside = Outside::Refused, Where where = {});
+/// `base`, but with each term at its indices. Of several that meet, the last along `over` stays.
+Tensor scatter_over(const Tensor& base, const Tensor& terms, const std::vector<Index>& indices,
+                    const Axes& over, Where where = {});
 
 struct Moments {
   Tensor mean;

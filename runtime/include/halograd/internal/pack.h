@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-#define HG_PACK_FORMAT 3
+#define HG_PACK_FORMAT 4
 
 /* What a kernel needs of an x86 processor. All other architectures have only the baseline. */
 enum { HG_ISA_BASELINE, HG_ISA_AVX2, HG_ISA_AVX512, HG_ISA_COUNT };
@@ -71,8 +71,17 @@ typedef struct hg_launch {
   const uint8_t* is_buffer;
 } hg_launch;
 
-/* On a device, the `type` of a buffer of reals tells an f32 kernel how they are stored. */
-enum { HG_STORED_AS_COMPUTED, HG_STORED_F16, HG_STORED_BF16 };
+/* The `type` of a buffer tells a kernel how its elements are stored. */
+enum {
+  HG_STORED_AS_COMPUTED,
+  HG_STORED_F16,
+  HG_STORED_BF16,
+  HG_STORED_BOOL,
+  HG_STORED_U8,
+  HG_STORED_I8,
+  HG_STORED_I16,
+  HG_STORED_I32
+};
 
 /* Every kernel's first argument. Halide's hooks forward to it, so packs hold no state. */
 typedef struct hg_kernel_context {
