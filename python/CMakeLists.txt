@@ -14,7 +14,8 @@ nanobind_add_module(halograd_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_
   native/symbolic.cpp
   native/torch_call.cpp
   native/torch_cuda.cpp
-  native/torch_host.cpp)
+  native/torch_host.cpp
+  native/torch_shortcut.cpp)
 target_link_libraries(halograd_native PRIVATE halograd_tuner halograd_internal)
 target_compile_options(halograd_native PRIVATE -O2)
 _halograd_compile_by_folder(halograd_native)

@@ -136,6 +136,10 @@ class TorchCall {
     count_state_writes();
   }
 
+  [[nodiscard]] int64_t bytes_of_first_result() const {
+    return outputs_.size() == 0 || !outputs_[0].defined() ? 0 : outputs_[0].body().layout->high;
+  }
+
  private:
   void bind(bool with_outputs = true) {
     const internal::Request& request = request_.emplace(op_.loaded(), given_);
@@ -330,6 +334,17 @@ nb::list true_positions(const TorchHost& host, nb::handle value) {
 }
 
 }  // namespace
+
+int64_t run_for_aten(const TorchHost& host, const Op& op, const nb::list& values, Layout layout,
+                     nb::list& results, bool in_place) {
+  TorchCall call(host, op, values, layout);
+  if (results.size() == 0) {
+    results = call.run(false);
+  } else {
+    call.run_into(results, in_place, false);
+  }
+  return call.bytes_of_first_result();
+}
 
 void bind_torch_calls(nb::class_<TorchHost, Host>& host) {
   host.def("layouts", method(&TorchCall::layouts))

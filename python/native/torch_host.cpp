@@ -44,11 +44,34 @@ using RangeTask = void (*)(int64_t begin, int64_t end, void* context);
 using TorchParallelFor = int32_t (*)(int64_t begin, int64_t end, int64_t grain, RangeTask, void*);
 using TorchThreadCount = int32_t (*)(uint32_t* count);
 
-void use_thread_pool(uintptr_t torch_parallel_for, uintptr_t torch_get_num_threads) {
-  // NOLINTBEGIN(performance-no-int-to-ptr): ctypes gives the addresses as numbers.
-  static const auto spread = reinterpret_cast<TorchParallelFor>(torch_parallel_for);
-  static const auto count_threads = reinterpret_cast<TorchThreadCount>(torch_get_num_threads);
-  // NOLINTEND(performance-no-int-to-ptr)
+/// PyTorch's C interface, and its function that gives a tensor to Python.
+struct {
+  TorchParallelFor spread;
+  TorchThreadCount count_threads;
+  int32_t (*new_tensor)(int64_t rank, const int64_t* shape, const int64_t* strides, int32_t dtype,
+                        int32_t device_type, int32_t device, void** tensor);
+  int32_t (*delete_tensor)(void* tensor);
+  PyObject* (*wrap)(const void* tensor);
+  std::array<int32_t, kAllDTypes.size()> dtypes;
+} libtorch;
+
+/// `address_of` gives that of a function of PyTorch's.
+void use_libtorch(const nb::callable& address_of) {
+  const auto find = [&]<class Function>(Function& function, const std::string& name) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives the addresses as numbers.
+    function = reinterpret_cast<Function>(nb::cast<uintptr_t>(address_of(name.c_str())));
+  };
+  find(libtorch.spread, "torch_parallel_for");
+  find(libtorch.count_threads, "torch_get_num_threads");
+  find(libtorch.new_tensor, "aoti_torch_empty_strided");
+  find(libtorch.delete_tensor, "aoti_torch_delete_tensor_object");
+  find(libtorch.wrap, "_Z16THPVariable_WrapRKN2at10TensorBaseE");
+  for (size_t index = 0; index < kDTypeNames.size(); ++index) {
+    int32_t (*code)() = nullptr;
+    find(code, std::string("aoti_torch_dtype_") + kDTypeNames.at(index));
+    libtorch.dtypes.at(index) = code();
+  }
+
   const auto parallel_for = [](void* /*user*/, int count, void (*task)(void*, int), void* closure) {
     std::pair loop(task, closure);
     const RangeTask run = [](int64_t begin, int64_t end, void* context) {
@@ -56,15 +79,27 @@ void use_thread_pool(uintptr_t torch_parallel_for, uintptr_t torch_get_num_threa
       for (int64_t index = begin; index < end; ++index)
         own_task(own_closure, static_cast<int>(index));
     };
-    spread(0, count, 1, run, &loop);
+    libtorch.spread(0, count, 1, run, &loop);
   };
   const auto thread_count = [](void* /*user*/) {
     uint32_t count = 1;
-    count_threads(&count);
+    libtorch.count_threads(&count);
     return static_cast<int>(count);
   };
   const hg_thread_pool pool{parallel_for, nullptr, thread_count};
   hg_set_thread_pool(&pool);
+}
+
+/// It passes the dispatcher by, and takes a fifth of the time of torch.empty_strided().
+nb::object empty_tensor(const Sizes& shape, const Sizes& strides, DType dtype) {
+  void* tensor = nullptr;
+  if (libtorch.new_tensor(std::ssize(shape), shape.data(), strides.data(),
+                          libtorch.dtypes.at(static_cast<size_t>(dtype)), 0, 0, &tensor) != 0)
+    throw std::bad_alloc();
+  nb::object made = nb::steal(libtorch.wrap(tensor));
+  libtorch.delete_tensor(tensor);
+  if (!made.is_valid()) throw nb::python_error();
+  return made;
 }
 
 }  // namespace
@@ -83,12 +118,8 @@ TorchHost::TorchHost(const nb::module_& torch, nb::callable resize, nb::callable
       forward_ad_(torch.attr("autograd").attr("forward_ad")),
       enter_dual_level_(torch.attr("_C").attr("_enter_dual_level")),
       exit_dual_level_(torch.attr("_C").attr("_exit_dual_level")) {
-  for (size_t index = 0; index < dtypes_.size(); ++index) {
+  for (size_t index = 0; index < dtypes_.size(); ++index)
     dtypes_.at(index) = torch.attr(kDTypeNames.at(index));
-    allocators_.at(index) =
-        torch.attr("empty")(0, nb::arg("dtype") = dtypes_.at(index), nb::arg("device") = "cpu")
-            .attr("new_empty_strided");
-  }
   if (takes_cuda_) use_torch_cuda(cuda);
 }
 
@@ -145,13 +176,10 @@ nb::object TorchHost::dtype_object(DType dtype) const {
 nb::object TorchHost::new_cpu_tensor(const internal::TensorLayout& layout) const {
   // Below this, malloc reuses its memory, and is quicker.
   constexpr int64_t kFewestRecycledBytes = int64_t{1} << 20;
-  const nb::object& empty = allocators_.at(static_cast<size_t>(layout.dtype));
-  const nb::tuple shape = tuple_of(layout.shape);
-  const nb::tuple strides = tuple_of(layout.strides);
-  return layout.high < kFewestRecycledBytes
-             ? empty(shape, strides)
-             : set_storage_(empty(nb::make_tuple(0), nb::make_tuple(1)), recycled_(layout.high), 0,
-                            shape, strides);
+  if (layout.high < kFewestRecycledBytes)
+    return empty_tensor(layout.shape, layout.strides, layout.dtype);
+  return set_storage_(empty_tensor({0}, {1}, layout.dtype), recycled_(layout.high), 0,
+                      tuple_of(layout.shape), tuple_of(layout.strides));
 }
 
 nb::object TorchHost::allocate(Tensor& tensor, Device device) const {
@@ -213,12 +241,13 @@ void bind_torch(nb::module_& module) {
                synchronize({Device::Kind::Cuda, index});
              });
            })
-      .def_static("use_thread_pool", use_thread_pool)
+      .def_static("use_libtorch", use_libtorch)
       .def_static("ask_for_huge_pages", [](uintptr_t address, size_t bytes) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): PyTorch gives the address as a number.
         internal::ask_for_huge_pages(reinterpret_cast<void*>(address), bytes);
       });
   bind_torch_calls(host);
+  bind_torch_shortcuts(module);
 }
 
 }  // namespace halograd::python

@@ -1,4 +1,5 @@
-// PyTorch as a host. It is reached through Python and DLPack alone, so any libtorch will do.
+// PyTorch as a host. It is reached through Python, DLPack and a few functions that are looked up,
+// so any libtorch will do.
 #pragma once
 
 #include <array>
@@ -41,10 +42,14 @@ class TorchHost : public Host {
       set_storage_;
   nb::object forward_ad_, enter_dual_level_, exit_dual_level_;
   std::array<nb::object, kAllDTypes.size()> dtypes_;
-  /// A tensor's new_empty_strided for each dtype, which takes half the time of torch's function.
-  std::array<nb::object, kAllDTypes.size()> allocators_;
 };
 
+/// Runs a call of ATen's into `results`, or fills that list if it is empty. Gives the bytes of the
+/// first result.
+int64_t run_for_aten(const TorchHost& host, const Op& op, const nb::list& values, Layout layout,
+                     nb::list& results, bool in_place);
+
+void bind_torch_shortcuts(nb::module_& module);
 void bind_torch_calls(nb::class_<TorchHost, Host>& host);
 
 }  // namespace halograd::python

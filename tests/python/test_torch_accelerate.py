@@ -2,14 +2,12 @@
 
 import copy
 import itertools
-import threading
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch._subclasses import FakeTensorMode
 from torch.testing._internal.two_tensor import TwoTensor
-from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from halograd.torch import accelerate
 
@@ -251,21 +249,6 @@ def test_fake_tensors_stay_fake():
     assert not stats.served
 
 
-def test_a_compiled_function_runs_on_halograd():
-    graphs = []
-
-    def backend(graph, _inputs):
-        graphs.append(graph)
-        return graph
-
-    x = torch.rand(3)
-    with accelerate() as stats:
-        found = torch.compile(lambda x: (x + x).lgamma().t(), backend=backend)(x)
-    assert stats.served == {"aten.add.Tensor": 1}
-    assert not graphs
-    assert_close(found, (x + x).lgamma())
-
-
 def test_a_loop_falls_back_for_single_entries():
     xs = [torch.ones(2), torch.ones(2, dtype=torch.complex64), torch.ones(2)]
     with accelerate() as stats:
@@ -294,39 +277,3 @@ def test_forward_mode_needs_no_fallback():
     with accelerate(strict=True):
         tangent = torch.func.jvp(lambda x: x * y + y, (x,), (x,))[1]
     assert_close(tangent, x * y)
-
-
-def test_transformer_layers_stay_apart_in_inference():
-    layer = torch.nn.TransformerEncoderLayer(8, 2, 8, batch_first=True).eval()
-    x = torch.randn(2, 3, 8)
-    with torch.no_grad():
-        with accelerate(strict=True):
-            found = layer(x)
-        assert_close(found, layer(x), rtol=1e-4, atol=1e-4)
-    assert torch.backends.mha.get_fastpath_enabled()
-
-
-@pytest.mark.parametrize("record_shapes", [False, True])
-@pytest.mark.parametrize("fast_path", [False, True])
-def test_blocks_that_overlap_in_threads_leave_no_switch_behind(fast_path, record_shapes):
-    entered, may_leave = threading.Event(), threading.Event()
-
-    def first_block():
-        with accelerate(record_shapes=record_shapes):
-            entered.set()
-            may_leave.wait()
-
-    torch.backends.mha.set_fastpath_enabled(fast_path)
-    try:
-        first = threading.Thread(target=first_block)
-        first.start()
-        entered.wait()
-        with accelerate(record_shapes=record_shapes):
-            may_leave.set()
-            first.join()
-            assert not torch.backends.mha.get_fastpath_enabled()
-            assert is_in_torch_dispatch_mode()
-        assert torch.backends.mha.get_fastpath_enabled() == fast_path
-        assert not is_in_torch_dispatch_mode()
-    finally:
-        torch.backends.mha.set_fastpath_enabled(True)

@@ -1,14 +1,15 @@
 """halograd in PyTorch.
 
 Importing this registers every op as `torch.ops.halograd.<name>.<overload>`, and moves all of
-halograd's kernels to PyTorch's threads. `accelerate()` sends ATen's own calls to them.
+halograd's kernels to PyTorch's threads. `accelerate()` and `enable()` send ATen's calls to them.
 """
 
 from halograd import _registry
 from halograd.torch import _library
-from halograd.torch._accelerate import Stats, accelerate
+from halograd.torch._accelerate import accelerate, disable, enable
 from halograd.torch._host import synchronize
+from halograd.torch._stats import Stats
 
-__all__ = ["Stats", "accelerate", "synchronize"]
+__all__ = ["Stats", "accelerate", "disable", "enable", "synchronize"]
 
 _registry.subscribe(_library.register)

@@ -15,7 +15,7 @@ import torch
 from torch.autograd.function import _SingleLevelFunction
 
 from halograd._native import Host
-from halograd.torch import _graph_ops
+from halograd.torch import _graph_ops, _watch
 from halograd.torch._calls import Call, Point, hollow, spec_of, tensors_in, with_tensors
 from halograd.torch._host import HOST, are_ordinary
 from halograd.torch._symbols import example_of
@@ -51,6 +51,8 @@ class _Call(_SingleLevelFunction):  # type: ignore[misc]
             if run
             else HOST.record(call.op, call.arguments, call.layout, inputs, wanted, in_place)
         )
+        if not run:
+            _watch.count_own(call.op.name)
         if in_place:
             ctx.mark_dirty(inputs[0])
         ctx.set_materialize_grads(False)
@@ -78,6 +80,7 @@ class _Call(_SingleLevelFunction):  # type: ignore[misc]
         seeds = [*cotangents[: len(point.outputs)]]
         if torch.is_grad_enabled() or HOST.has_dual_level() or not are_ordinary(values + seeds):
             return *_graph_ops.vjp(point, seeds, wanted), None
+        _watch.count_own(op.name, " (vjp)")
         return *HOST.vjp(*point, seeds, wanted, True, [*saved[len(specs) :]]), None
 
     @staticmethod

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from halograd._native import TorchHost
 from halograd.torch._overload import Overload, is_ordinary_allocation
 
 _aten = torch.ops.aten
@@ -33,12 +32,6 @@ class Factory:
         self._name = schema.name.partition("::")[2]
         self._allocate, self._value = _RECIPES[self._name]
         self._names = [argument.name for argument in schema.arguments]
-
-    def run(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any], counts_writes: bool, host: TorchHost
-    ) -> Any:
-        """As Overload.run()."""
-        return self.fill.run(self.allocate(args, kwargs), {}, counts_writes, host)
 
     def allocate(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[torch.Tensor, Any]:
         """The result, not yet filled, and its value."""

@@ -4,24 +4,18 @@ in one kernel. Their parts would pass over memory several times."""
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from halograd.torch import _graph_ops
+from halograd.torch import _graph_ops, _keys, _recurrent
+from halograd.torch._dynamo import hide_from_dynamo
 from halograd.torch._host import HOST, SPECIAL_KEYS
 
 # On less, the parts work in the cache, and cost no more than a call that we record ourselves.
 _FEWEST_ELEMENTS = 1 << 16
-# This key is above autograd, and is set only under a dispatch mode or for a subclass. PyTorch's
-# plain calls therefore never come here.
-_KEY = torch._C.DispatchKey.PythonTLSSnapshot
-_OF_A_MODE = torch._C.DispatchKeySet(_KEY).add(torch._C.DispatchKey.Python).raw_repr()
 _WIDE_FLOATS = (torch.float32, torch.float64)
-_LIBRARY = torch.library.Library("aten", "IMPL")
-_lock = threading.Lock()
 
 
 def _is_recorded(*tensors: Any) -> bool:
@@ -46,6 +40,12 @@ def _copy(tensor: Any) -> Any:
     return None if tensor is None else tensor.clone()
 
 
+def _call(name: str, *arguments: Any) -> Any:
+    result = _graph_ops.call_by_name(name, *arguments)
+    _copy_cotangents([result])
+    return result
+
+
 def _rms_norm(x: torch.Tensor, shape: list[int], weight: Any = None, eps: Any = None) -> Any:
     if not x.is_contiguous() or (weight is not None and weight.dtype != x.dtype):
         return None
@@ -53,7 +53,7 @@ def _rms_norm(x: torch.Tensor, shape: list[int], weight: Any = None, eps: Any = 
     aten_saves = x.requires_grad and x.dtype in _WIDE_FLOATS
     if not aten_saves and _is_recorded(x, weight):
         x, weight = _copy(x), _copy(weight)
-    return _graph_ops.call_by_name("rms_norm", x, shape, weight, eps)
+    return _call("rms_norm", x, shape, weight, eps)
 
 
 def _cross_entropy(
@@ -74,44 +74,48 @@ def _cross_entropy(
     # ATen's parts save the log-probabilities, so the caller may go on to change the scores.
     if _is_recorded(scores):
         scores = _copy(scores)
-    return _graph_ops.call_by_name("cross_entropy", scores, target, weight, reduction, ignore_index)
+    return _call("cross_entropy", scores, target, weight, reduction, ignore_index)
 
 
-_PENDING: dict[Any, Callable[..., Any]] = {
+_FUSED: dict[Any, Callable[..., Any]] = {
     torch.ops.aten.rms_norm.default: _rms_norm,
     torch.ops.aten.cross_entropy_loss.default: _cross_entropy,
+    torch.ops.aten.gru.input: _recurrent.gru,
+    torch.ops.aten.lstm.input: _recurrent.lstm,
 }
+_PAY_AT_ANY_SIZE = (_recurrent.gru, _recurrent.lstm)
 
 
-def _may_fuse(keys: Any, args: tuple[Any, ...]) -> bool:
-    tensors = [value for value in args if isinstance(value, torch.Tensor)]
+def _may_fuse(keys: Any, args: tuple[Any, ...], fewest_elements: int) -> bool:
+    tensors = list(_keys.tensors_in(args))
     return (
-        not keys.raw_repr() & SPECIAL_KEYS & ~_OF_A_MODE
+        not keys.raw_repr() & SPECIAL_KEYS & ~_keys.ADDED
         and all(type(tensor) in (torch.Tensor, torch.nn.Parameter) for tensor in tensors)
         and tensors[0].is_cpu
-        and tensors[0].numel() >= _FEWEST_ELEMENTS
+        and tensors[0].numel() >= fewest_elements
         # A checkpoint must save the same tensors when it runs again, maybe outside accelerate().
         and torch._C._autograd._top_saved_tensors_default_hooks(True) is None
     )
 
 
-def _intercept(op: Any, fused: Callable[..., Any], is_wanted: Callable[[], bool]) -> None:
-    original = torch.library.get_kernel(op, _KEY)
+def _kernel(op: Any, fused: Callable[..., Any]) -> Callable[..., Any]:
+    fewest_elements = 1 if fused in _PAY_AT_ANY_SIZE else _FEWEST_ELEMENTS
 
+    @hide_from_dynamo
     def kernel(keys: Any, *args: Any) -> Any:
-        if is_wanted() and _may_fuse(keys, args):
+        if _may_fuse(keys, args, fewest_elements):
             # ATen's parts then say what is wrong, or serve what a smaller library lacks.
             with contextlib.suppress(RuntimeError, ValueError, IndexError):
                 if (result := fused(*args)) is not None:
-                    _copy_cotangents([result])
                     return result
-        return original.call_boxed(keys, *args)
+        return _keys.go_on(op, _keys.ABOVE_AUTOGRAD, keys, args, {})
 
-    _LIBRARY.impl(op, kernel, _KEY.name, with_keyset=True)
+    return kernel
 
 
-def install(is_wanted: Callable[[], bool]) -> None:
-    """For good: the dispatcher cannot remove a kernel that another thread may be running."""
-    with _lock:
-        while _PENDING:
-            _intercept(*_PENDING.popitem(), is_wanted)
+def install() -> Any:
+    """Gives what holds the registrations."""
+    library = torch._C._dispatch_library("IMPL", "aten", "")
+    for op, fused in _FUSED.items():
+        library.impl(op.name(), _keys.ABOVE_AUTOGRAD, _kernel(op, fused), True)
+    return library

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from halograd import _memory, _native
-from halograd.torch import _cuda
+from halograd.torch import _cuda, _keys, _watch
 from halograd.torch._storages import Storages
 
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
@@ -55,7 +55,7 @@ def _address_of(function: str) -> int:
     return ctypes.cast(found, ctypes.c_void_p).value or 0
 
 
-HOST.use_thread_pool(_address_of("torch_parallel_for"), _address_of("torch_get_num_threads"))
+HOST.use_libtorch(_address_of)
 
 _Key = torch._C.DispatchKey
 _ORDINARY = torch._C.DispatchKeySet(_Key.CPU)
@@ -68,9 +68,19 @@ for _key in (_Key.CUDA, _Key.AutogradCUDA, _Key.AutocastCUDA):
 SPECIAL_KEYS = ~_ORDINARY.raw_repr()
 
 
+def are_ordinary_keys(keys: Any, values: Iterable[Any]) -> bool:
+    """A block of accelerate() adds keys, one of which a tensor may have too."""
+    special = keys.raw_repr() & SPECIAL_KEYS
+    return not special or (
+        not special & ~_keys.ADDED
+        and _watch.counts_own_calls()
+        and not any(map(torch.Tensor.is_neg, _keys.tensors_in(values)))
+    )
+
+
 def are_ordinary(values: Iterable[Any]) -> bool:
     """Whether kernels may run on these tensors behind the dispatcher's back."""
-    if torch._C._dispatch_tls_local_include_set().raw_repr() & SPECIAL_KEYS:
+    if not are_ordinary_keys(torch._C._dispatch_tls_local_include_set(), ()):
         return False
     return not any(
         isinstance(value, torch.Tensor) and torch._C._dispatch_keys(value).raw_repr() & SPECIAL_KEYS

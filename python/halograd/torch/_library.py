@@ -15,12 +15,12 @@ import torch
 
 from halograd import _native
 from halograd._native import Op
-from halograd.torch import _autograd, _factories, _graph_ops, _schemas, _vmap, _writes
+from halograd.torch import _autograd, _factories, _graph_ops, _schemas, _vmap, _watch, _writes
 from halograd.torch._calls import Call, find_op
 from halograd.torch._errors import as_in_aten
 from halograd.torch._factories import Factory
 from halograd.torch._foreach import Foreach, loop_name, match_loop
-from halograd.torch._host import HOST, SPECIAL_KEYS
+from halograd.torch._host import HOST, are_ordinary_keys
 from halograd.torch._masks import spell_out_masks
 from halograd.torch._overload import Overload
 
@@ -44,7 +44,9 @@ def _call_overload(
         (torch.is_grad_enabled() and torch._C._any_requires_grad(*args, **kwargs))
         or HOST.has_dual_level()
     ):
-        return overload.run(args, kwargs, True)
+        result = overload.run(args, kwargs, True)
+        _watch.count_own(overload.op.name)
+        return result
     arguments, layout, destinations = overload.bind(args, kwargs)
     if overload.spread:
         spell_out_masks(overload, arguments)
@@ -131,7 +133,12 @@ def _define(server: Server) -> None:
     call = _CALLERS[type(server)]
 
     def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return call(OVERLOADS[key], not keys.raw_repr() & SPECIAL_KEYS, args, kwargs)
+        return call(
+            OVERLOADS[key],
+            are_ordinary_keys(keys, (*args, *kwargs.values()) if kwargs else args),
+            args,
+            kwargs,
+        )
 
     dispatch_keys = ["CompositeImplicitAutograd", "FuncTorchBatchedDecomposition"]
     tags = [torch.Tag.pt2_compliant_tag]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -65,22 +65,32 @@ class Mismatch(Exception):
 
 
 class Overload:
+    """The extension's Shortcut reads its public attributes too."""
+
+    # Values of neutral arguments that are never refused on the CPU, with the layouts they ask for.
+    USUAL_OPTIONS: ClassVar[dict[Any, Layout | None]] = {
+        torch.preserve_format: Layout.LIKE_FIRST,
+        torch.contiguous_format: Layout.ROW_MAJOR,
+        **dict.fromkeys([torch.strided, torch.device("cpu"), False]),
+    }
+
     def __init__(self, op: Op, schema: Any, layout: Layout) -> None:
         self.op, self.schema, self.layout = op, schema, layout
         declared = schema.arguments
-        self._positions = {argument.name: index for index, argument in enumerate(declared)}
+        self.positions = {argument.name: index for index, argument in enumerate(declared)}
         # The entry past the end stands for whatever the schema lacks.
-        self._defaults = [argument.default_value for argument in declared] + [None]
+        self.defaults = [argument.default_value for argument in declared] + [None]
         self._absent = len(declared)
         parameters = _parameters(op)
 
         returned = len(schema.returns)
         self._outs = [index for index, argument in enumerate(declared) if argument.is_out]
-        self._returns_self = returned == 1 and not self._outs and is_written(schema.returns[0])
-        self.in_place = self._returns_self and not parameters[0].is_state
+        self.returns_self = returned == 1 and not self._outs and is_written(schema.returns[0])
+        self.in_place = self.returns_self and not parameters[0].is_state
+        self.destinations = [0] if self.in_place else self._outs
         self.writes_results = self.in_place or bool(self._outs)
         if (
-            len(op.output_names) != returned - (self._returns_self and not self.in_place)
+            len(op.output_names) != returned - (self.returns_self and not self.in_place)
             or len(self._outs) not in (0, returned)
             or any(str(result.type) != "Tensor" for result in schema.returns)
         ):
@@ -89,15 +99,17 @@ class Overload:
 
         # The position of a list of indices, and the first and the count of its parameters.
         self.spread: tuple[int, int, int] | None = None
-        self._sources = [self._source_of(parameter, inputs) for parameter in parameters]
+        self.sources = [self._source_of(parameter, inputs) for parameter in parameters]
         self._seeds = [index for index, parameter in enumerate(parameters) if parameter.is_seed]
         self.is_random = bool(self._seeds)
         self.states = [index for index, parameter in enumerate(parameters) if parameter.is_state]
         self._find_spread(parameters, inputs)
 
-        used = {*self._sources, *(self.spread or ())[:1]}
-        lacking = [a for name, a in inputs.items() if self._positions[name] not in used]
-        self._neutral = [(a.name, self._positions[a.name]) for a in lacking if a.name in _NEUTRAL]
+        used = {*self.sources, *(self.spread or ())[:1]}
+        lacking = [a for name, a in inputs.items() if self.positions[name] not in used]
+        self.lacking = [self.positions[argument.name] for argument in lacking]
+        self._neutral = [(a.name, self.positions[a.name]) for a in lacking if a.name in _NEUTRAL]
+        self.neutral_positions = [position for _, position in self._neutral]
         self._fixed = [self._fixed_value(a) for a in lacking if a.name not in _NEUTRAL]
 
     def _source_of(self, parameter: Parameter, inputs: Mapping[str, Any]) -> int:
@@ -109,7 +121,7 @@ class Overload:
         feeds = {"List[Tensor]"} if parameter.is_list else _FEEDS[parameter.kind]
         if type_of(argument) not in feeds:
             raise Mismatch
-        return self._positions[parameter.name]
+        return self.positions[parameter.name]
 
     def _find_spread(self, parameters: Sequence[Parameter], inputs: Mapping[str, Any]) -> None:
         """A list `x` of optional tensors spreads over the parameters x0, x1 and so on."""
@@ -118,21 +130,21 @@ class Overload:
                 continue
             places = [i for i, p in enumerate(parameters) if re.fullmatch(rf"{name}\d+", p.name)]
             if places:
-                self.spread = (self._positions[name], places[0], len(places))
+                self.spread = (self.positions[name], places[0], len(places))
 
     def _fixed_value(self, argument: Any) -> tuple[str, int, Any]:
         if not argument.has_default_value() and not str(argument.type).startswith("Optional["):
             raise Mismatch
-        return argument.name, self._positions[argument.name], argument.default_value
+        return argument.name, self.positions[argument.name], argument.default_value
 
     def bind(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[list[Any], Layout, list[Any]]:
         """The op's arguments, the layout of its results, and the tensors that receive them."""
-        values = [*args, *self._defaults[len(args) :]]
+        values = [*args, *self.defaults[len(args) :]]
         for name, value in kwargs.items():
-            values[self._positions[name]] = value
-        arguments = [values[source] for source in self._sources]
+            values[self.positions[name]] = value
+        arguments = [values[source] for source in self.sources]
         layout = self.layout
         for name, position, default in self._fixed:
             value = values[position]
@@ -160,12 +172,10 @@ class Overload:
         for index in self._seeds:
             if arguments[index] is None:
                 arguments[index] = draw_seed(generator)
-        if self.in_place:
-            return arguments, layout, values[:1]
-        return arguments, layout, [values[position] for position in self._outs]
+        return arguments, layout, [values[position] for position in self.destinations]
 
     def returned(self, args: Sequence[Any], results: Sequence[Any]) -> Any:
-        return args[0] if self._returns_self else unpacked(results)
+        return args[0] if self.returns_self else unpacked(results)
 
     def run(
         self,
@@ -183,14 +193,12 @@ class Overload:
                 results = host.run(self.op, arguments, layout, counts_writes)
         except (RuntimeError, IndexError) as error:
             raise as_in_aten(error) from None
-        return args[0] if self._returns_self else unpacked(results)
+        return args[0] if self.returns_self else unpacked(results)
 
 
 def _requested_layout(name: str, memory_format: torch.memory_format, rank: int) -> Layout:
-    if memory_format == torch.preserve_format:
-        return Layout.LIKE_FIRST
-    if memory_format == torch.contiguous_format:
-        return Layout.ROW_MAJOR
+    if (usual := Overload.USUAL_OPTIONS.get(memory_format)) is not None:
+        return usual
     needed = 4 if memory_format == torch.channels_last else 5
     if rank != needed:
         raise RuntimeError(

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
 from halograd._native import Op, Parameter, Spec
-from halograd.torch import _graph_ops, _library
-from halograd.torch._foreach import Foreach
+from halograd.torch import _graph_ops
 from halograd.torch._overload import Overload
-from halograd.torch._schemas import key_of
-from halograd.torch._switches import OverlappingMode
 
 _DTYPES = {
     torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32", torch.float64: "f64",
@@ -24,51 +19,19 @@ _DTYPES = {
 }  # fmt: skip
 
 
-class Recorder(OverlappingMode):
-    """A mode of its own, so that a run that does not record pays nothing for it."""
-
-    def __init__(self, served: Counter[str], fallbacks: Counter[str], lines: Counter[str]) -> None:
-        super().__init__()
-        self._served, self._fallbacks, self._lines = served, fallbacks, lines
-
-    def __torch_dispatch__(
-        self,
-        func: Any,
-        types: Sequence[type],
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        name = str(func)
-        served, fallbacks = self._served[name], self._fallbacks[name]
-        result = func(*args, **(kwargs or {}))
-        if func in (_graph_ops.CALL, _graph_ops.VJP):
-            op, arguments, *_ = _graph_ops.decode(*args)
-            self._lines[_line(op, arguments) + " --forward" * (func is _graph_ops.CALL)] += 1
-        elif self._served[name] > served and self._fallbacks[name] == fallbacks:
-            # PyTorch's backward passes arrive as calls of their own.
-            self._lines.update(f"{line} --forward" for line in _lines_of(func, args, kwargs or {}))
-        return result
-
-
-def write(lines: Counter[str], path: str | os.PathLike[str]) -> None:
-    text = "".join(f"{line} --calls {count}\n" for line, count in sorted(lines.items()))
-    file = Path(path).resolve()
-    partial = file.with_name(f"{file.name}.{os.getpid()}.partial")
-    try:
-        partial.write_text(f"halograd shapes 1\n{text}")
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _lines_of(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Iterator[str]:
-    server: Any = _library.ATEN.get(key_of(func._schema))
-    calls: list[Any] = [(args, kwargs)]
-    if isinstance(server, Foreach):
-        server, calls = server.single, list(server.entries(args, kwargs))
+def note(
+    lines: Counter[str] | None, overload: Overload, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> None:
+    """PyTorch's backward passes arrive as calls of their own."""
     # The work of indexing depends on its masks.
-    if isinstance(server, Overload) and not server.spread:
-        yield from (_line(server.op, server.bind(*call)[0]) for call in calls)
+    if lines is not None and not overload.spread:
+        lines[f"{_line(overload.op, overload.bind(args, kwargs)[0])} --forward"] += 1
+
+
+def note_own(lines: Counter[str] | None, func: Any, args: Sequence[Any]) -> None:
+    if lines is not None and func in (_graph_ops.CALL, _graph_ops.VJP):
+        op, arguments, *_ = _graph_ops.decode(*args)
+        lines[_line(op, arguments) + " --forward" * (func is _graph_ops.CALL)] += 1
 
 
 def _line(op: Op, arguments: Sequence[Any]) -> str:

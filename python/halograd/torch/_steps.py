@@ -34,6 +34,10 @@ class Steps:
     def vary(self) -> bool:
         return self._known_in_a_row < _KNOWN_SIZES_AWAITED and not self.repeat()
 
+    def may_leave_holes(self) -> bool:
+        """Without backward passes only a new size does. Else growth is the kernels' own scratch."""
+        return self._changes > 0 or self._known_in_a_row == 0
+
     def repeat(self) -> bool:
         """The more often the sizes have changed, the likelier it is that they repeat by chance."""
         awaited = min(max(self._changes - 1, 1), _MOST_REPEATS_AWAITED)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import torch
 
 from halograd import _native
+from halograd.torch._dynamo import hide_from_dynamo
 from halograd.torch._heap import Heap
 from halograd.torch._steps import Steps
 
@@ -50,6 +51,7 @@ class Storages:
         self._turns = itertools.count()
         self._heap, self._most_used = Heap(), 0
 
+    @hide_from_dynamo
     def take(self, size: int) -> Any:
         self._steps.note(size)
         peers = self._by_size.pop(size, [])
@@ -61,10 +63,11 @@ class Storages:
         self._by_size.setdefault(size, []).append(kept)
         return storage
 
+    @hide_from_dynamo
     def note(self, size: int) -> None:
         """For results of any size, since the small ones leave holes too."""
         self._steps.note(size)
-        if self._steps.vary():
+        if self._steps.vary() and self._steps.may_leave_holes():
             self._heap.watch()
 
     def release(self) -> None:
