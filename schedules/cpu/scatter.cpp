@@ -90,6 +90,10 @@ void add_terms(Lowering& lowering, Func output, const Node& node, const Expr& no
         adds ? wrapping(output(at), term, std::plus()) : FloatPolicy::maximum(output(at), term);
   }
   spread(lowering, output.update(output.num_update_definitions() - 1), passed, lanes_agree, terms);
+  // An update takes its result with any stride.
+  if (repeats && lowering.kernel().kernel.updates)
+    output.update(output.num_update_definitions() - 1)
+        .specialize(output.output_buffer().dim(0).stride() == 1);
 }
 
 }  // namespace

@@ -123,3 +123,19 @@ def test_a_forked_worker_lets_go_of_the_batches_that_it_has_sent():
     shared, descriptors = numbers_from(code)
     assert shared < 10
     assert descriptors < 12
+
+
+def test_inference_that_repeats_allocates_no_large_result():
+    code = """
+    import halograd.torch
+    made = []
+    storage_type = torch.UntypedStorage
+    tokens = torch.randint(2000, (64, 128))
+    with torch.no_grad(), halograd.torch.accelerate():
+        for turn in range(12):
+            if turn == 10:
+                torch.UntypedStorage = lambda size, **how: made.append(size) or storage_type(size, **how)
+            model(tokens)
+    print(len(made))
+    """
+    assert numbers_from(TRAINING + code) == [0]

@@ -7,6 +7,7 @@ import torch
 _MOST_REPEATS_AWAITED = 8
 # For programs with no backward pass. It is more than a large model needs for one forward pass.
 _KNOWN_SIZES_AWAITED = 4096
+_KNOWN_SIZES_OF_A_PASS = 16
 
 
 class Steps:
@@ -37,6 +38,9 @@ class Steps:
     def may_leave_holes(self) -> bool:
         """Without backward passes only a new size does. Else growth is the kernels' own scratch."""
         return self._changes > 0 or self._known_in_a_row == 0
+
+    def seem_to_infer_alike(self) -> bool:
+        return self._changes == 0 and self._known_in_a_row >= _KNOWN_SIZES_OF_A_PASS
 
     def repeat(self) -> bool:
         """The more often the sizes have changed, the likelier it is that they repeat by chance."""

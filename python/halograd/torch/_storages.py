@@ -20,6 +20,8 @@ from halograd.torch._steps import Steps
 
 # How far unused storages may take us beyond the most that was needed at once.
 _SLACK = 1.05
+# One pass of a model takes fewer storages.
+_TURNS_OF_A_PASS = 2048
 
 
 class _Kept(NamedTuple):
@@ -50,6 +52,8 @@ class Storages:
         self._steps = Steps()
         self._turns = itertools.count()
         self._heap, self._most_used = Heap(), 0
+        self._dropped: dict[int, int] = {}  # By size, the turn of the last storage.
+        self._regretted = 0  # Bytes that were dropped, and soon needed again.
 
     @hide_from_dynamo
     def take(self, size: int) -> Any:
@@ -72,6 +76,7 @@ class Storages:
 
     def release(self) -> None:
         self._by_size.clear()
+        self._dropped, self._regretted = {}, 0
         self._heap, self._most_used = Heap(), 0
 
     @staticmethod
@@ -81,8 +86,12 @@ class Storages:
                 yield kept.storage
 
     def _new(self, size: int) -> Any:
+        # Inference has no steps to compare, so it learns from what it misses.
+        waited = next(self._turns) - self._dropped.pop(size, -_TURNS_OF_A_PASS)
+        regrets = waited < _TURNS_OF_A_PASS and self._steps.seem_to_infer_alike()
+        self._regretted = self._regretted + size if regrets else 0
         self._make_room(size, keeps_all=self._steps.repeat())
-        if self._steps.vary():
+        if self._steps.vary() and not regrets:
             self._heap.make_room(size)
         try:
             storage = torch.UntypedStorage(size, device="cpu")
@@ -104,10 +113,14 @@ class Storages:
                     unused.append(kept)
         needed = size + sum(kept.size for kept in used)
         self._most_used = max(self._most_used, needed)
-        room = self._most_used * _SLACK - needed
+        room = self._most_used * _SLACK - needed + min(self._regretted, 2 * self._most_used)
         for kept in sorted(unused, key=lambda kept: -kept.turn):
             if keeps_all or kept.size <= room:
                 room -= kept.size
                 used.append(kept)
+            else:
+                self._dropped[kept.size] = kept.turn
+        if len(self._dropped) > _TURNS_OF_A_PASS:
+            self._dropped = {}
         for kept in sorted(used, key=lambda kept: kept.turn):
             self._by_size.setdefault(kept.size, []).append(kept)

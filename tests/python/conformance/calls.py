@@ -1,5 +1,6 @@
 """A call with its arguments, and what can be observed of it: values and derivatives."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from torch.autograd import forward_ad
 from torch.testing._internal.common_utils import noncontiguous_like
 from torch.utils._mode_utils import no_dispatch
 from torch.utils._pytree import tree_map
+
+from halograd.torch import _keys
 
 REFUSALS = (RuntimeError, IndexError, ValueError, TypeError)
 NARROW_FLOATS = (torch.float16, torch.bfloat16, torch.float32)
@@ -36,6 +39,18 @@ def _memory_of(tensor):
     return tensor.as_strided([tensor.untyped_storage().nbytes() // tensor.itemsize], [1], 0)
 
 
+@contextlib.contextmanager
+def unwatched():
+    """Keeps the tests' own work from modes, and out of accelerate()'s counts."""
+    were_added = _keys.are_added()
+    _keys.set_added(False)
+    try:
+        with no_dispatch():
+            yield
+    finally:
+        _keys.set_added(were_added)
+
+
 def copy_of(tensor, dtype=None):
     """A copy with the same strides, and the same neighbours in memory."""
     tensor = tensor.detach()
@@ -47,7 +62,7 @@ def copy_of(tensor, dtype=None):
 
 def pattern_like(tensor, seed):
     """Uneven values that every floating dtype holds exactly, so that dtypes can be compared."""
-    with no_dispatch():
+    with unwatched():
         generator = torch.Generator().manual_seed(seed)
         steps = torch.randint(-64, 64, tensor.shape, generator=generator)
         return ((2 * steps + 1) / 64).to(tensor.dtype)
@@ -92,7 +107,7 @@ class Call:
                 return {name: visit(entry) for name, entry in value.items()}
             return change(value) if isinstance(value, kind) else value
 
-        with no_dispatch():
+        with unwatched():
             return replace(self, args=visit(self.args), kwargs=visit(self.kwargs))
 
     def copy(self):
@@ -158,7 +173,7 @@ def tangents(call):
     def dual(tensor):
         if not tensor.requires_grad:
             return copy_of(tensor)
-        with no_dispatch():
+        with unwatched():
             # A tangent takes its primal's strides, so no two elements may share memory.
             primal = tensor.detach().clone() if 0 in tensor.stride() else copy_of(tensor)
         return forward_ad.make_dual(primal, pattern_like(tensor, next(seeds)))
@@ -167,7 +182,7 @@ def tangents(call):
         outputs = tensors_in(call.for_derivatives(call.map(dual)()))
         pairs = [forward_ad.unpack_dual(y) for y in outputs if y.is_floating_point()]
         found = [_or_zeros(tangent, primal) for primal, tangent in pairs]
-    with no_dispatch():
+    with unwatched():
         # Some of ATen's tangents of no dimensions come out as float64.
         cast = [t if t.dim() else t.to(y.dtype) for t, (y, _) in zip(found, pairs, strict=True)]
     return {"tangent": cast}
@@ -194,6 +209,6 @@ def _pull_back(outputs, variables, seed):
 
 
 def _or_zeros(derivative, primal):
-    with no_dispatch():
+    with unwatched():
         is_zero = derivative is None or derivative._is_zerotensor()
         return torch.zeros_like(primal) if is_zero else derivative.detach()
