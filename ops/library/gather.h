@@ -16,7 +16,7 @@ struct Lines {
 struct Gathering {
   static constexpr int kMostDims = 8;
 
-  explicit Gathering(Op& op)
+  explicit Gathering(Op& op, bool takes_integers = true)
       : s(op.axes("S")),
         x(op.input("self", {s})),
         dim(op.integer("dim")),
@@ -24,7 +24,7 @@ struct Gathering {
         own(op.axes_like("I", s), dim),
         index(op.indices("index", {own.all}).may_be_int32().indexes(self.along.size())),
         targets{{self.line, line_in(op, self, "self")}, {self.along, index}} {
-    op.takes(Also::IntegersAndBool);
+    if (takes_integers) op.takes(Also::IntegersAndBool);
     op.supports(s.rank() <= kMostDims, "self", "may have {} dimensions at most", {kMostDims});
   }
 

@@ -69,6 +69,21 @@ HG_OP(isinf) {
   op.output("out", abs(single(op, Also::IntegersAndBool)) == kInfinity && op.is_floating());
 }
 
+HG_OP(signbit) { op.output("out", copysign(1, real_argument(op)) < 0); }
+
+HG_OP(isin) {
+  op.takes(Also::Integers);
+  op.promotes();
+  const Axis s = op.axes("S"), tests = op.axes("T");
+  const Tensor elements = op.input("elements", {s}).constant();
+  const Tensor candidates = op.input("test_elements", {tests}).constant();
+  op.flag("assume_unique", false);
+  op.supports(minimum(s.size(), tests.size()) <= 1024, "test_elements",
+              "or else elements may have 1024 entries at most");
+  const Tensor is_found = sum(select(elements == candidates, 1.0, 0.0), {tests}) > 0;
+  op.output("out", {s}, select(op.flag("invert", false), !is_found, is_found));
+}
+
 HG_OP(bitwise_and) { bitwise(op, bitwise_and); }
 
 HG_OP(bitwise_or) { bitwise(op, bitwise_or); }

@@ -1,4 +1,4 @@
-// The signature that 2-D pooling ops share.
+// The signature that pooling ops share.
 #pragma once
 
 #include "windows.h"
@@ -6,39 +6,46 @@
 namespace halograd::dsl {
 
 struct PoolAxes {
-  explicit PoolAxes(Op& op)
+  PoolAxes(Op& op, int dims)
       : n(op.axes("N", 0, 1)),
         c(op.axis("C")),
-        h(op.axis("H")),
-        w(op.axis("W")),
-        oh(op.axis("OH")),
-        ow(op.axis("OW")),
-        kh(op.axis("KH")),
-        kw(op.axis("KW")) {}
+        pixels(image_axes(op, dims, "")),
+        positions(image_axes(op, dims, "O")),
+        taps(image_axes(op, dims, "K")) {}
 
-  [[nodiscard]] Shape image() const { return {n, c, h, w}; }
-  [[nodiscard]] Shape result() const { return {n, c, oh, ow}; }
-  [[nodiscard]] Axes taps() const { return {kh, kw}; }
+  [[nodiscard]] Shape image() const { return behind({n, c}, pixels); }
+  [[nodiscard]] Shape result() const { return behind({n, c}, positions); }
+  /// Of an op with so many dimensions, such as "avg_pool" and "_backward".
+  [[nodiscard]] std::string name(const std::string& start, const std::string& end = "") const {
+    return start + std::to_string(pixels.size()) + "d" + end;
+  }
 
-  Axis n, c, h, w, oh, ow, kh, kw;
+  Axis n, c;
+  Axes pixels, positions, taps;
 };
 
 /// Declares the attributes from `kernel_size` to `ceil_mode`.
 struct Pool {
+  using Default = std::initializer_list<int>;
+
   Pool(Op& op, const PoolAxes& axes, bool dilated)
-      : kernel_size(op.pair("kernel_size").examples({{2}, {3}, {3, 2}, {1}})),
-        stride(op.pair("stride", {}).examples({{}, {1}, {2}, {3, 2}})),
-        padding(op.pair("padding", {0}).examples({{0}, {1}, {1, 0}})),
-        dilation(dilated ? std::optional(op.pair("dilation", {1}).examples({{1}, {1}, {1, 2}}))
-                         : std::nullopt),
-        ceil_mode(op.flag("ceil_mode", false)),
-        rows(slide(op, 0, axes.h, axes.kh, axes.oh)),
-        columns(slide(op, 1, axes.w, axes.kw, axes.ow)) {
-    op.require(size({axes.c, axes.h, axes.w}) > 0, "self", "may be empty along its batch only");
+      : dims(static_cast<int>(axes.pixels.size())),
+        kernel_size(declare(op, "kernel_size", std::nullopt, {{2}, {3}, uneven(3, 2), {1}})),
+        stride(declare(op, "stride", Default{}, {{}, {1}, {2}, uneven(3, 2)})),
+        padding(declare(op, "padding", Default{0}, {{0}, {1}, uneven(1, 0)})),
+        dilation(dilated
+                     ? std::optional(declare(op, "dilation", Default{1}, {{1}, {1}, uneven(1, 2)}))
+                     : std::nullopt),
+        ceil_mode(op.flag("ceil_mode", false)) {
+    for (int dim = 0; dim < dims; ++dim) slides.push_back(slide(op, dim, axes));
+    op.require(axes.c.size() * size(axes.pixels) > 0, "self", "may be empty along its batch only");
   }
 
   [[nodiscard]] Tensor patches(const Tensor& x, const Scalar& fill) const {
-    return x.at({rows.index(), columns.index()}, fill);
+    std::vector<Index> covered;
+    covered.reserve(slides.size());
+    for (const Sliding& along : slides) covered.push_back(along.index());
+    return x.at(covered, fill);
   }
 
   /// `before`, these attributes, and `after`, as the arguments of a call().
@@ -51,20 +58,44 @@ struct Pool {
     return before;
   }
 
+  int dims;
   Integers kernel_size, stride, padding;
   std::optional<Integers> dilation;
   Attribute ceil_mode;
-  Sliding rows, columns;
+  std::vector<Sliding> slides;
 
  private:
-  Sliding slide(Op& op, int dim, const Axis& pixel, const Axis& tap, const Axis& position) const {
-    op.require(kernel_size[dim] > 0, "kernel_size", "must be positive, not {}", {kernel_size[dim]});
-    op.require(padding[dim] <= kernel_size[dim] / 2, "padding", "is {}, more than half the kernel",
-               {padding[dim]});
-    tap.set_size(kernel_size[dim]);
-    const Sliding sliding{pixel,        tap,
-                          position,     select(stride.length() == 0, kernel_size[dim], stride[dim]),
-                          padding[dim], dilation ? (*dilation)[dim] : 1};
+  [[nodiscard]] std::vector<double> uneven(double first, double others) const {
+    std::vector<double> list(dims, others);
+    list[0] = first;
+    return list;
+  }
+
+  /// ATen's int[2] or int[3]: a number for each dimension, or one for all.
+  Integers declare(Op& op, const std::string& name, std::optional<Default> fallback,
+                   const std::vector<std::vector<double>>& examples) const {
+    if (dims == 2) return (!fallback ? op.pair(name) : op.pair(name, *fallback)).examples(examples);
+    Integers list = !fallback ? op.integers(name) : op.integers(name, *fallback);
+    op.require(list.length() == 1 || list.length() == 3 || (list.length() == 0 && name == "stride"),
+               name, "takes one or three numbers, not {}", {list.length()});
+    return list.examples(examples);
+  }
+
+  [[nodiscard]] Scalar entry(const Integers& list, int dim) const {
+    return dims == 2 ? list[dim] : select(list.length() == 1, list[0], list[dim]);
+  }
+
+  Sliding slide(Op& op, int dim, const PoolAxes& axes) const {
+    const Scalar taps = entry(kernel_size, dim), margin = entry(padding, dim);
+    op.require(taps > 0, "kernel_size", "must be positive, not {}", {taps});
+    op.require(margin <= taps / 2, "padding", "is {}, more than half the kernel", {margin});
+    axes.taps[dim].set_size(taps);
+    const Sliding sliding{axes.pixels[dim],
+                          axes.taps[dim],
+                          axes.positions[dim],
+                          select(stride.length() == 0, taps, entry(stride, dim)),
+                          margin,
+                          dilation ? entry(*dilation, dim) : 1};
     sliding.count(op, "self", ceil_mode);
     return sliding;
   }

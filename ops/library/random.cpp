@@ -1,5 +1,9 @@
-// Random masks. An element's number depends only on the seed and on its row-major position.
+// Random numbers and masks. An element's number depends only on the seed and on its row-major
+// position.
+#include <numbers>
+
 #include "pointwise.h"
+#include "sized_run.h"
 
 using namespace halograd::dsl;
 
@@ -24,12 +28,47 @@ Input model(Op& op, const Axis& s) {
   return op.input("self", {s});
 }
 
+/// Two independent numbers for each point of `axis`.
+std::pair<Tensor, Tensor> draw_two(Op& op, const Axis& axis, const std::string& sized_by) {
+  op.supports(axis.size() <= 0x1p30, sized_by, "may give 2^30 elements at most");
+  const Scalar seed = op.seed("seed");
+  return {uniform(seed, 2 * axis.index()), uniform(seed, 2 * axis.index() + 1)};
+}
+
 }  // namespace
 
 HG_OP(_uniform) {
   const Axis s = op.axes("S");
   const Tensor seed = op.indices("seed", {s}).broadcasts();
   op.output("out", uniform(seed, op.indices("position", {s}).broadcasts()));
+}
+
+HG_OP(rand) {
+  const Axis s = sized_run(op, "size");
+  const Tensor u = draw(op, s);
+  op.dtype("dtype");
+  // Rounding to 16 bits could give 1.
+  op.output("out", {s}, select(op.is_16_bit_float(), floor(u * 256) / 256, u));
+}
+
+HG_OP(randn) {
+  const Axis s = sized_run(op, "size");
+  const auto [radial, angular] = draw_two(op, s, "size");
+  op.dtype("dtype");
+  op.output("out", {s}, sqrt(-2 * log1p(-radial)) * cos(2 * std::numbers::pi * angular));
+}
+
+HG_OP(randperm) {
+  const Scalar count = op.integer("n").examples({0, 1, 5, 70});
+  op.require(count >= 0, "n", "must not be negative, as {} is", {count});
+  const Axis n = op.axis("N", count), ranks = op.resized(n, count),
+             final_ranks = op.resized(n, count);
+  // A stable sort by each number makes ties, which keep their order, as rare as for 48 bits.
+  const auto [minor, major] = draw_two(op, n, "n");
+  const Tensor order = sorted_positions(minor, n, ranks, false);
+  const Tensor reorder =
+      sorted_positions(major.at({{n, ranks.index()}}), ranks, final_ranks, false);
+  op.output("out", {final_ranks}, order.at({{ranks, reorder}}, 0));
 }
 
 HG_OP(bernoulli) {

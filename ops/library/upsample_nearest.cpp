@@ -20,35 +20,33 @@ Index nearest_pixel(Op& op, const Scalar& scale, const Side& side) {
   return {side.pixel, to_integer(floor(minimum(place, pixels - 1)))};
 }
 
-class Nearest {
- public:
-  static constexpr const char* kName = "upsample_nearest2d";
-
+struct Nearest {
   Nearest(Op& op, const Resizing& axes)
-      : scales_h_(declare_scale(op, "scales_h")),
-        scales_w_(declare_scale(op, "scales_w")),
-        positions_{axes.rows.position, axes.columns.position},
-        pixels_{nearest_pixel(op, scales_h_, axes.rows),
-                nearest_pixel(op, scales_w_, axes.columns)} {}
+      : attributes(declare_scales(op, axes)), positions(axes.positions) {
+    for (int dim = 0; dim < axes.dims; ++dim)
+      pixels.push_back(nearest_pixel(op, attributes[dim], axes.side(dim)));
+  }
 
-  [[nodiscard]] std::vector<Operand> attributes() const { return {scales_h_, scales_w_}; }
-  [[nodiscard]] Tensor resize(const Tensor& x) const { return x.at(pixels_); }
-  [[nodiscard]] Tensor spread(const Tensor& g) const { return scatter_sum(g, pixels_, positions_); }
+  [[nodiscard]] Tensor resize(const Tensor& x) const { return x.at(pixels); }
+  [[nodiscard]] Tensor spread(const Tensor& g) const { return scatter_sum(g, pixels, positions); }
 
- private:
-  Scalar scales_h_, scales_w_;
-  Axes positions_;
-  std::vector<Index> pixels_;
+  std::vector<Scalar> attributes;
+  Axes positions;
+  std::vector<Index> pixels;
 };
 
 }  // namespace
 
-HG_OP(upsample_nearest2d) {
-  op.aten_strides(Strides::Image);
-  define_upsampling<Nearest>(op);
-}
+HG_OP(upsample_nearest1d) { define_upsampling<Nearest>(op, "upsample_nearest1d", 1); }
+HG_OP(upsample_nearest2d) { define_upsampling<Nearest>(op, "upsample_nearest2d", 2); }
+HG_OP(upsample_nearest3d) { define_upsampling<Nearest>(op, "upsample_nearest3d", 3); }
 
+HG_OP(upsample_nearest1d_backward) {
+  define_upsampling_backward<Nearest>(op, "upsample_nearest1d", 1);
+}
 HG_OP(upsample_nearest2d_backward) {
-  op.aten_strides(Strides::Image);
-  define_upsampling_backward<Nearest>(op);
+  define_upsampling_backward<Nearest>(op, "upsample_nearest2d", 2);
+}
+HG_OP(upsample_nearest3d_backward) {
+  define_upsampling_backward<Nearest>(op, "upsample_nearest3d", 3);
 }

@@ -1,7 +1,7 @@
 // The geometry that convolution and pooling share.
 #pragma once
 
-#include "halograd/dsl.h"
+#include "images.h"
 
 namespace halograd::dsl {
 

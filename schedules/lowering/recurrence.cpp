@@ -36,7 +36,13 @@ void define_step(Lowering& lowering, const Func& output, Point point, const Expr
     const NodeId next = kernel.graph[kind.body].args[kernel.graph[id].as<ir::Recurrence>().state];
     point.memo[id] = lowering.value(next, point);
   }
-  output(lowering.position(group[0], point)) = Halide::Tuple(lowering.results(group, point));
+  std::vector<Expr> results = lowering.results(group, point);
+  for (size_t at = 0; at < results.size(); ++at) {
+    // Halide 21 unbinds the lets in a result that is wider than all it reads, so it reads itself.
+    if (results[at].type() == Halide::Int(64))
+      results[at] = select(step == lowering.extent(along), stored[at], results[at]);
+  }
+  output(lowering.position(group[0], point)) = Halide::Tuple(results);
 }
 
 }  // namespace halograd::internal

@@ -103,6 +103,11 @@ class Partitioner {
     std::ranges::move(steps_of("vjp", gradients, options), std::back_inserter(variant.vjp));
   }
 
+  /// A build of f32 alone is meant to be small, and converts other dtypes by copies.
+  [[nodiscard]] bool speeds_up_narrow_dtypes() const {
+    return !options_.for_gpu && options_.arithmetics != std::vector{Arithmetic::F32};
+  }
+
   [[nodiscard]] bool has_integer_kernels() const {
     return definition_.op.integers != Integers::None &&
            definition_.variant.integer_result != IntegerResult::Float32;
@@ -175,7 +180,8 @@ class Partitioner {
         if (pass != "forward") std::erase_if(forms, is_for_inference);
         if (pass == "forward" && !options_.for_gpu && options_.own_schedule != nullptr)
           use_own_schedule(options_.own_schedule, groups.size(), forms);
-        if (pass != "jvp" && !options_.for_gpu) add_paired_forms(definition_.variant, forms);
+        if (pass != "jvp" && speeds_up_narrow_dtypes())
+          add_paired_forms(definition_.variant, forms);
         step.pieces = forms[0].pieces;
         step.forms = add_jobs(forms, name + suffix, takes_integers, op.floats);
       }
@@ -238,7 +244,7 @@ class Partitioner {
                                bool takes_integers, bool takes_floats) {
     std::vector<Kernel> kernels;
     for (KernelGraph& form : forms) {
-      if (!options_.for_gpu) choose_stored_buffers(definition_.variant, form);
+      if (speeds_up_narrow_dtypes()) choose_stored_buffers(definition_.variant, form);
       const std::string suffix = forms.size() > 1 ? "_form" + std::to_string(kernels.size()) : "";
       kernels.push_back(form.kernel);
       for (const Arithmetic arithmetic : options_.arithmetics) {

@@ -59,7 +59,7 @@ TEST_CASE("a file that is no whole pack of this version is refused before it is 
 
   std::string newer = whole;
   ++newer[whole.size() - sizeof(hg_pack_seal) + offsetof(hg_pack_seal, format)];
-  expect_refusal(newer, "has format version 4, but this runtime reads version 3");
+  expect_refusal(newer, "has format version 5, but this runtime reads version 4");
 
   CHECK(hg_load_pack("no/such.hgpack") == HG_INVALID_ARGUMENT);
   CHECK_THAT(hg_last_error(), ContainsSubstring("no/such.hgpack: cannot be opened"));

@@ -107,7 +107,8 @@ class Kernels(unittest.TestCase):
             "x86-64-linux-avx-avx2-fma-f16c-avx512-avx512_skylake",
         )
         text = (generate("matmul", kernel, target, "assembly") / f"{kernel}.s").read_text()
-        tile = max(re.split(r"\tj\w+\t", text), key=lambda stretch: stretch.count("vdpbf16ps"))
+        stretches = re.split(r"\tj\w+\t|\n\.LBB\w+:", text)
+        tile = max(stretches, key=lambda stretch: stretch.count("vdpbf16ps"))
         self.assertGreaterEqual(tile.count("vdpbf16ps"), 16)
         self.assertNotRegex(tile, r"zmm\d+, .*\(%r[sb]p")
         self.assertNotRegex(text, r"\t(extrq|insertq|movnts[sd])\t")

@@ -103,7 +103,10 @@ TEST_CASE("explain with shapes shows what that call runs, saves and streams") {
   CHECK_THAT(output_of({"explain", "relu", "self=f32[1000,1000]"}),
              ContainsSubstring("forward:\n  out: elementwise, 8 MB\nsaved for backward: out\n") &&
                  ContainsSubstring("backward:\n  grad_self: elementwise, 12 MB\n"));
-  CHECK_THAT(output_of({"explain", "relu", "self=bf16[1000,1000]"}), ContainsSubstring(" copied"));
+  CHECK_THAT(output_of({"explain", "relu", "self=bf16[1000,1000]"}),
+             ContainsSubstring("out: elementwise, 4 MB\n"));
+  CHECK_THAT(output_of({"explain", "relu", "self=f32[1000,1000]:2000,2"}),
+             ContainsSubstring(" copied"));
   CHECK_THAT(
       output_of({"explain", "_scaled_dot_product_flash_attention_for_cpu", "query=f32[1,2,512,64]",
                  "key=f32[1,2,512,64]", "value=f32[1,2,512,64]", "is_causal=true"}),

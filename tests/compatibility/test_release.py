@@ -40,7 +40,7 @@ class Release(unittest.TestCase):
     def test_its_compiled_pack_is_refused_with_the_step_to_take(self):
         result = attempt(COMMAND, "list", "--pack", OLD_PACK)
         self.assertEqual(result.returncode, 2)
-        self.assertRegex(result.stdout, r"format version 1, .* version 3; rebuild it")
+        self.assertRegex(result.stdout, r"format version 1, .* version 4; rebuild it")
 
     def test_the_library_exports_the_listed_symbols_and_no_others(self):
         library = PREFIX / "lib/libhalograd.so"

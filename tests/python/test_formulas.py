@@ -12,10 +12,10 @@ from torch.testing import make_tensor
 from conformance import calls, registry
 from conformance.calls import Call
 from conformance.compare import Yardstick, assert_agree
-from conformance.overloads import OVERLOADS
+from conformance.overloads import DRAWS, OVERLOADS
 
 # test_random.py has their references.
-RANDOM = {"_uniform"}
+RANDOM = {"_uniform", *DRAWS}
 
 
 def add_rms_norm(x, residual, weight=None, eps=None):
@@ -48,8 +48,9 @@ def put(terms, positions, size, start, how):
     return flat.scatter_reduce(0, positions[inside], terms[inside], how).view(size)
 
 
-def max_pool2d_take(x, kernel_size, stride, padding, dilation, ceil_mode, indices):
-    return x.flatten(-2).gather(-1, indices.flatten(-2)).view_as(indices)
+def max_pool_take(x, kernel_size, stride, padding, dilation, ceil_mode, indices):
+    dims = len(kernel_size)
+    return x.flatten(-dims).gather(-1, indices.flatten(-dims)).view_as(indices)
 
 
 def gru_gates(of_input, of_state, state):
@@ -64,6 +65,28 @@ def lstm_gates(gates, cell):
     return shown.sigmoid() * cell.tanh(), cell
 
 
+def bag_sums(weight, indices, bags, count, padding=-1, factors=None):
+    members = (bags == torch.arange(count)[:, None]) & (indices != padding)
+    wide = weight[indices].double() * (1 if factors is None else factors.double()[:, None])
+    return (members.double() @ wide).to(weight.dtype)
+
+
+def bag_argmax(weight, indices, bags, count, padding=-1):
+    members = (indices[(bags == bag) & (indices != padding)] for bag in range(count))
+    nothing = torch.full([weight.size(1)], -1)
+    return torch.stack([m[weight[m].argmax(0)] if len(m) else nothing for m in members])
+
+
+def ctc_states(in_previous, blank, label, repeats, is_first):
+    arrivals = F.pad(in_previous.double().exp(), (0, 0, 1, -1))
+    states = [(torch.full_like(arrivals[0], is_first), torch.zeros_like(arrivals[0]))]
+    for arrival, *emitted in zip(arrivals, blank.double().exp(), label.double().exp(), strict=True):
+        in_blank, in_label = states[-1]
+        ready = in_blank + in_label + arrival * ~repeats
+        states.append(((in_blank + arrival) * emitted[0], ready * emitted[1]))
+    return tuple(torch.stack(x[1:]).log().to(blank.dtype) for x in zip(*states, strict=True))
+
+
 def weight_int4_mm(x, packed, scales, offsets):
     bits = torch.stack([packed % 16, packed // 16], 2).view(*scales.shape, -1)
     weight = bits * scales.double()[..., None] + offsets.double()[..., None]
@@ -71,16 +94,20 @@ def weight_int4_mm(x, packed, scales, offsets):
 
 
 FORMULAS = {
-    "_max_pool2d_take": max_pool2d_take,
+    "_max_pool2d_take": max_pool_take,
+    "_max_pool3d_take": max_pool_take,
     "_positions": lambda size: torch.arange(math.prod(size)).view(size),
     "_put_maxima": lambda *args: put(*args, -torch.inf, "amax"),
     "_put_largest": lambda *args: put(*args, -1, "amax"),
     "_put_sums": lambda *args: put(*args, 0, "sum"),
     "_take": take,
     "add_rms_norm": add_rms_norm,
+    "bag_argmax": bag_argmax,
+    "bag_sums": bag_sums,
     "batch_norm_relu": batch_norm_relu,
     "bias_gelu": lambda x, bias, approximate="none": F.gelu(x + bias, approximate=approximate),
     "cross_entropy": cross_entropy,
+    "ctc_states": ctc_states,
     "gru_gates": gru_gates,
     "lstm_gates": lstm_gates,
     "rope": rope,
@@ -108,15 +135,21 @@ def samples(name, dtype):
 
     window = ([3, 2], [2, 1], [1, 0], [1, 2], True)
     winners = F.max_pool2d_with_indices(torch.randn(2, 3, 9, 7), *window)[1]
+    cube = ([2, 3, 2], [1, 2, 1], [1, 1, 0], [1, 1, 2], False)
+    in_cubes = F.max_pool3d_with_indices(torch.randn(2, 3, 4, 6, 5), *cube)[1]
     positions, targets = torch.randint(-2, 15, (3, 9)), torch.randint(37, (9,))
+    entries = (torch.randint(5, (23,)), torch.randint(6, (23,)), 7)
     arguments = {
         "_max_pool2d_take": [(x(2, 3, 9, 7), *window, winners)],
+        "_max_pool3d_take": [(x(2, 3, 4, 6, 5), *cube, in_cubes)],
         "_positions": [([2, 3, 4],), ([],), ([0, 3],)],
         "_put_maxima": [(torch.randn(3, 9, dtype=torch.float64), positions, [3, 4])],
         "_put_largest": [(torch.randint(50, (3, 9)), positions, [3, 4])],
         "_put_sums": [(x(3, 9), positions, [3, 4])],
         "_take": [(x(3, 4), positions)],
         "add_rms_norm": [(x(2, 3, 37), x(2, 3, 37), x(37), 0.5), (x(67), x(67))],
+        "bag_argmax": [(constant(5, 37), *entries, padding) for padding in (-1, 2)],
+        "bag_sums": [(x(5, 37), *entries), (x(5, 37), *entries, 2, x(23))],
         "batch_norm_relu": [
             norm(shape, training) for shape in ((4, 3, 5, 7), (9, 17)) for training in (True, False)
         ],
@@ -126,6 +159,7 @@ def samples(name, dtype):
             (x(37), targets[0]),
             *((x(9, 37), targets, constant(37, low=0.5), r, int(targets[2])) for r in range(3)),
         ],
+        "ctc_states": [(x(6, 19), x(6, 19), x(6, 19), torch.rand(19) < 0.5, True)],
         "gru_gates": [(x(5, 111), x(5, 111), x(5, 37))],
         "lstm_gates": [(x(5, 148), x(5, 37))],
         "rope": [(x(2, 3, 5, 38), x(5, 19), x(5, 19)), (x(7, 2), constant(7, 1), constant(7, 1))],

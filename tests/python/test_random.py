@@ -75,6 +75,32 @@ def test_the_numbers_behind_the_masks_are_uniform():
         assert_happens_at_rate(numbers < bound, bound)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
+def test_rand_is_uniform_below_one(dtype):
+    torch.manual_seed(0)
+    numbers = ours.rand([COUNT // 4, 4], dtype=dtype)
+    assert (numbers.dtype, numbers.shape) == (dtype, (COUNT // 4, 4))
+    for bound in torch.linspace(0, 1, 33).tolist():
+        assert_happens_at_rate(numbers < bound, bound)
+
+
+def test_randn_is_normal():
+    torch.manual_seed(0)
+    numbers = ours.randn([COUNT])
+    assert numbers.dtype == torch.float32
+    for bound in torch.linspace(-4, 4, 33).tolist():
+        assert_happens_at_rate(numbers < bound, math.erfc(-bound / math.sqrt(2)) / 2)
+    assert_happens_at_rate(numbers[1:] > numbers[:-1], 0.5)
+
+
+def test_randperm_gives_each_order_alike():
+    torch.manual_seed(0)
+    assert torch.equal(ours.randperm(COUNT).sort().values, torch.arange(COUNT))
+    codes = torch.stack([ours.randperm(3) for _ in range(3000)]) @ torch.tensor([3, 1, 0])
+    for code in (1, 2, 3, 5, 6, 7):
+        assert_happens_at_rate(codes == code, 1 / 6)
+
+
 ATENS = {
     "rand": lambda x, **g: torch.rand(x.shape, **g),
     "randn": lambda x, **g: torch.randn(x.shape, **g),

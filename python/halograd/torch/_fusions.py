@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from halograd.torch import _graph_ops, _keys, _recurrent
+from halograd.torch import _ctc, _graph_ops, _keys, _recurrent
 from halograd.torch._dynamo import hide_from_dynamo
 from halograd.torch._host import HOST, SPECIAL_KEYS
 
@@ -80,10 +80,12 @@ def _cross_entropy(
 _FUSED: dict[Any, Callable[..., Any]] = {
     torch.ops.aten.rms_norm.default: _rms_norm,
     torch.ops.aten.cross_entropy_loss.default: _cross_entropy,
+    torch.ops.aten.ctc_loss.IntList: _ctc.ctc_loss,
+    torch.ops.aten.ctc_loss.Tensor: _ctc.ctc_loss,
     torch.ops.aten.gru.input: _recurrent.gru,
     torch.ops.aten.lstm.input: _recurrent.lstm,
 }
-_PAY_AT_ANY_SIZE = (_recurrent.gru, _recurrent.lstm)
+_PAY_AT_ANY_SIZE = (_ctc.ctc_loss, _recurrent.gru, _recurrent.lstm)
 
 
 def _may_fuse(keys: Any, args: tuple[Any, ...], fewest_elements: int) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from halograd._native import Shortcut
-from halograd.torch import _graph_ops, _keys, _library, _shapes, _transformers, _watch
+from halograd.torch import _graph_ops, _keys, _library, _parts, _shapes, _transformers, _watch
 from halograd.torch._foreach import Foreach
 from halograd.torch._host import CPU_HOST, note_result
 from halograd.torch._overload import Overload, type_of
@@ -38,9 +38,10 @@ class Handling:
         is_aten = func.namespace == "aten"
         key = key_of(func._schema)
         self.server: Any = _library.ATEN.get(key) if is_aten else None
-        self.in_parts = _transformers.IN_PARTS.get(key) if is_aten else None
+        self.in_parts = _parts.BY_US.get(key) if is_aten else None
+        self.takes_nested = key in _transformers.IN_PARTS
         self.is_composite = is_composite(func.name())
-        self.is_draw = is_aten and not self.is_composite and _is_draw(func)
+        self.is_draw = is_aten and (self.server or not self.is_composite) and _is_draw(func)
         self.note = note_result if func._opname in _LANDMARKS else None
 
     def shortcut(self) -> Shortcut | None:
@@ -59,14 +60,17 @@ class Handling:
             return self._count_own(watch, in_aten, args, kwargs)
         if self.is_draw:
             return self._draw(watch, in_aten, args, kwargs)
-        if not refusal:
+        is_plain = not refusal
+        if is_plain and isinstance(self.server, Overload):
             try:
-                if self.in_parts:
-                    return self.in_parts(*args, **kwargs)
-                if isinstance(self.server, Overload):
-                    return self._serve(watch, args, kwargs)
+                return self._serve(watch, args, kwargs)
             except NotImplementedError as error:
                 refusal = str(error)
+        if is_plain and self.in_parts:
+            try:
+                return self.in_parts(*args, **kwargs)
+            except NotImplementedError as error:
+                refusal = refusal or str(error)
         if not refusal and isinstance(self.server, Foreach):
             return self._serve_loop(watch, in_aten, args, kwargs)
         return self._fall_back(watch, in_aten, args, kwargs, refusal or "halograd has no such op")

@@ -15,7 +15,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 
 from halograd._native import DispatchKernel
-from halograd.torch import _graph_ops, _keys, _library, _transformers, _watch
+from halograd.torch import _graph_ops, _keys, _library, _parts, _watch
 from halograd.torch._dynamo import hide_from_dynamo
 from halograd.torch._factories import Factory
 from halograd.torch._handling import Args, Kwargs, handling_of, is_composite
@@ -50,8 +50,9 @@ def _computes(name: str) -> bool:
     if server := _library.ATEN.get(key):
         # A factory allocates, and then makes a call that is served.
         return not isinstance(server, Factory)
-    if is_composite(name) or _COMPUTES_NOTHING.fullmatch(key.partition(".")[0]):
-        return key in _transformers.IN_PARTS
+    op = key.partition(".")[0]
+    if is_composite(name) or _COMPUTES_NOTHING.fullmatch(op) or _parts.BY_ATEN.fullmatch(op):
+        return key in _parts.BY_US
     func = _op_named(name)
     return not func.is_view and torch.Tag.inplace_view not in func.tags
 
@@ -89,7 +90,7 @@ class _Kernel:
             return in_aten(args, kwargs)
         op = handling_of(self.func)
         special = keys.raw_repr() & _keys.SPECIAL
-        if not special or (op.in_parts and not special & ~_NESTED):
+        if not special or (op.takes_nested and not special & ~_NESTED):
             if self.native.shortcut is None:
                 self.native.shortcut = op.shortcut()
             return op.handle(watch, in_aten, args, kwargs)

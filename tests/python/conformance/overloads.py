@@ -12,10 +12,12 @@ from conformance.aten_calls import aten_twin
 from conformance.calls import REFUSALS, Call
 from conformance.compare import Mismatch, Yardstick, assert_agree
 
+# These have numbers of their own, and no input from which the rest of a result follows.
+DRAWS = {"rand", "randn", "randperm"}
 OVERLOADS = {
     name: twinned
     for name, ops in aten_calls.our_overloads().items()
-    if (twinned := [op for op in ops if aten_twin(op)])
+    if name not in DRAWS and (twinned := [op for op in ops if aten_twin(op)])
 }
 # What ATen takes and halograd refuses with NotImplementedError, so that accelerate() falls back.
 # docs/conformance.md lists them too.
@@ -23,6 +25,7 @@ LIMITS = re.compile(
     r"convolution\w*: stride: takes one or two numbers"
     r"|_to_copy: (dtype: halograd has no|out: has a dtype that halograd lacks)"
     r"|native_dropout_backward: grad_output: must be of a dtype"
+    r"|(scatter_reduce|cumprod|cummax|cummin): self: must be of a dtype"
     r"|lerp: weight: must be of a dtype .* not bool"
     r"|is written, but more than one element has the same memory location"
 )
