@@ -50,7 +50,7 @@ def measure(case: groups.Listed, comparison: Comparison, run: Run, name_width: i
         run.growths[case.name] = comparison.growth(case)
         return
     special = {"models": comparison.of_model, "user": comparison.of_users_op}
-    special |= dict.fromkeys(("cliffs", "bf16"), comparison.of_aten_call)
+    special |= dict.fromkeys(("cliffs", "bf16", "rarer"), comparison.of_aten_call)
     special |= dict.fromkeys(("inference", "training", "bf16-networks"), comparison.of_network)
     special["weights"] = comparison.of_weight
     run.results[case.name] = special.get(case.group, comparison.of_program)(case)

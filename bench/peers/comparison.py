@@ -14,14 +14,26 @@ from typing import Any
 import torch
 import torch._functorch.config
 
-from bench.peers import aten, aten_calls, models, network, openblas, quantized, timing, user
+from bench.peers import (
+    aten,
+    aten_calls,
+    models,
+    network,
+    openblas,
+    quantized,
+    rarer_calls,
+    timing,
+    user,
+)
 from bench.peers.case import Case, Job, difference
 from bench.peers.groups import RECURRENCES, TENFOLD, Listed
 from bench.peers.results import ACCELERATED, COMPILED, EAGER, OPENBLAS, OURS, Growth, Result
 
 # Only a few of the demo's steps fit in a turn, and a model's step takes seconds.
 _ROUNDS = {"demo": 25, "models": 3, "user": 3, "scaling": 3}
-_ROUNDS |= dict.fromkeys(("cliffs", "bf16", "weights", "inference", "training", "bf16-networks"), 3)
+_ROUNDS |= dict.fromkeys(
+    ("cliffs", "bf16", "rarer", "weights", "inference", "training", "bf16-networks"), 3
+)
 _USUAL_ROUNDS = 5
 # A model's heap keeps growing for three steps, and page faults would slow the peer.
 _WARM_UP_STEPS = 4
@@ -80,6 +92,8 @@ class Comparison:
     def of_aten_call(self, listed: Listed) -> Result:
         def job() -> Job:
             torch.manual_seed(0)
+            if listed.group == "rarer":
+                return rarer_calls.CASES[listed.name.removeprefix("rarer/")]()
             return aten_calls.CASES[listed.name]()
 
         return self._beside_eager(listed, job(), job())

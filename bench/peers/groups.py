@@ -10,7 +10,7 @@ from bench.peers.results import ACCELERATED, OURS
 
 GROUPS = (
     "memory", "compute", "odd-memory", "odd-compute", "small", "demo", "models", "user", "cliffs",
-    "bf16", "weights", "inference", "training", "bf16-networks", "scaling", "rest",
+    "bf16", "rarer", "weights", "inference", "training", "bf16-networks", "scaling", "rest",
 )  # fmt: skip
 USERS_OPS = (
     "focal", "snake", "lstm_cell", "fake_quant", "stencil7", "causal_conv", "grid_bilinear",
@@ -28,6 +28,13 @@ CLIFFS = (
 IN_BF16 = (
     "linear", "linear/32", "conv3x3", "conv/strided", "layer_norm", "gelu", "add", "softmax", "sum",
     "attention",
+)  # fmt: skip
+RARER = (
+    "conv3d", "conv3d/strided", "conv3d/transposed", "avg_pool3d", "max_pool3d", "adaptive_pool3d",
+    "pad/reflect", "pad/replicate", "grid/bilinear", "grid/nearest", "grid/bicubic", "unfold",
+    "cdist/1", "pdist", "bags/mean", "bags/max", "scatter_reduce/mean", "scatter_reduce/amax",
+    "masked_scatter", "nonzero", "roll", "isin", "index_copy", "bicubic", "linear", "trilinear",
+    "std", "var_mean", "signbit", "cumprod", "cummax", "logcumsumexp", "ctc",
 )  # fmt: skip
 NETWORKS = ("resnet18", "mobilenet", "minilm", "smollm", "swin", "gru")
 MODELS = ("step/resnet18/nchw", "step/resnet18/nhwc", "step/gpt2")
@@ -65,6 +72,7 @@ SUMMARIES = (
     Summary("Users' ops, through torch.ops.halograd", "user", ACCELERATED),
     Summary("Awkward calls, through accelerate()", "cliffs", ACCELERATED),
     Summary("Ops in bf16, through accelerate()", "bf16", ACCELERATED),
+    Summary("Rarer ops, through accelerate()", "rarer", ACCELERATED),
     Summary("A few tokens through a large weight", "weights", ACCELERATED),
     Summary("Networks in inference, through accelerate()", "inference", ACCELERATED),
     Summary("Their training steps", "training", ACCELERATED),
@@ -87,6 +95,7 @@ def listed_cases(program: Path) -> list[Listed]:
     cases += [Listed(f"user/{op}", "user") for op in (*USERS_OPS, *RECURRENCES)]
     cases += [Listed(f"cliff/{name}", "cliffs") for name in CLIFFS]
     cases += [Listed(f"bf16/{name}", "bf16") for name in IN_BF16]
+    cases += [Listed(f"rarer/{name}", "rarer") for name in RARER]
     for kind in ("bf16", "int8", "int4"):
         cases += [Listed(f"weights/{kind}/{tokens}", "weights") for tokens in (1, 4, 8)]
     for network in NETWORKS:

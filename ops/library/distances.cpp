@@ -1,117 +1,105 @@
-// The p-norms of the differences between rows.
+// The p-norms of the differences between the rows of two batches of matrices.
 #include "halograd/dsl.h"
 
 using namespace halograd::dsl;
 
 namespace {
 
-/// Only the unusual orders pay for a power.
-class Norm {
- public:
-  Norm(Op& op, const Axis& features)
-      : features_(features), p_(op.real("p", 2).examples({2, 1, 0, 3, 1.5, kInfinity})) {
-    op.require(p_ >= 0, "p", "must not be negative, as {} is", {p_});
-  }
-
-  [[nodiscard]] Tensor of(const Tensor& difference) const {
-    const Tensor far = abs(difference);
-    const Scalar power = select(p_ == 0 || p_ == kInfinity, 1, p_);
-    const Tensor unusual =
-        select(p_ == 0, minimum(ceil(far), 1), select(far == 0, 0, pow(far, power)));
-    const Tensor total =
-        sum(select(p_ == 2, difference * difference, select(power == 1 && p_ != 0, far, unusual)),
-            {features_});
-    const Tensor root = select(total == 0, 0, select(p_ == 2, sqrt(total), pow(total, 1 / power)));
-    return select(p_ == kInfinity && features_.size() > 0, max(far, {features_}), root);
-  }
-
-  /// As in ATen, each of the largest differences gets the whole slope of the maximum norm.
-  [[nodiscard]] Tensor slope(const Tensor& difference, const Tensor& norm) const {
-    const Tensor ratio = difference * select(norm == 0, 0, 1 / norm);
-    const Scalar is_flat = p_ == 0 || p_ == 1 || p_ == kInfinity;
-    const Tensor counts = p_ == 1 || (p_ != 0 && abs(difference) == norm);
-    const Tensor steepness =
-        select(is_flat, to_real(counts), select(ratio == 0, 0, pow(abs(ratio), p_ - 1)));
-    return select(p_ == 2, ratio, sign(difference) * steepness);
-  }
-
- private:
-  Axis features_;
-  Scalar p_;
-};
-
-struct Across {
-  explicit Across(Op& op)
+struct Rows {
+  explicit Rows(Op& op)
       : batch(op.axes("B")), left(op.axis("P")), right(op.axis("R")), features(op.axis("M")) {}
 
-  /// Declares x1 and x2.
-  [[nodiscard]] Tensor differences(Op& op) const {
-    const Tensor x1 = op.input("x1", {batch, left, features}).broadcasts();
-    return x1 - op.input("x2", {batch, right, features}).broadcasts();
-  }
+  [[nodiscard]] Shape pairs() const { return {batch, left, right}; }
+  [[nodiscard]] Shape first() const { return {batch, left, features}; }
+  [[nodiscard]] Shape second() const { return {batch, right, features}; }
 
   Axis batch, left, right, features;
 };
 
-/// The pairs of rows above the diagonal, in row-major order.
-struct Within {
-  explicit Within(Op& op)
-      : rows(op.axis("N")),
-        features(op.axis("M")),
-        pairs(op.axis("K", rows.size() * (rows.size() - 1) / 2)) {
-    op.supports(rows.size() <= 0x1p15, "self", "may have 2^15 rows at most");
-    // Counted from the end, the row of t + 1 pairs starts at the triangular number of t.
-    const Tensor back = pairs.size() - 1 - pairs.index();
-    const Tensor guess = to_integer(sqrt(2 * to_real(back) + 0.25));
-    const Tensor t = select(guess * (guess + 1) / 2 > back, guess - 1, guess);
-    first = rows.size() - 2 - t;
-    second = rows.size() - 1 - back + t * (t + 1) / 2;
-  }
+Scalar declare_p(Op& op) {
+  const Scalar p = op.real("p", 2).examples({2, 1, 0, 3, 1.5, kInfinity});
+  op.require(p >= 0, "p", "must not be negative, as {} is", {p});
+  return p;
+}
 
-  [[nodiscard]] Tensor differences(const Tensor& x) const {
-    return x.at({{rows, first}}) - x.at({{rows, second}});
-  }
+/// The orders 1 and 2 have kernels of their own, which ignore p. With the order 0 it counts.
+Scalar order_of(const Scalar& p) { return select(p == 1, 1, select(p == 2, 2, 0)); }
 
-  Axis rows, features, pairs;
-  Tensor first = 0, second = 0;
-};
+/// ATen broadcasts batches, so another one is valid, though not supported.
+Tensor second_input(Op& op, const Rows& axes) {
+  constexpr int kMostDims = 4;
+  const Axis other = op.axes("C");
+  const Tensor x2 = op.input("x2", {other, axes.right, axes.features});
+  Scalar is_same = axes.batch.rank() == other.rank() && other.rank() <= kMostDims;
+  for (int back = -1; back >= -kMostDims; --back)
+    is_same = is_same && axes.batch.size(back) == other.size(back);
+  op.supports(is_same, "x2", "must have the batch of x1, in {} dimensions at most", {kMostDims});
+  return x2;
+}
 
 }  // namespace
 
-HG_OP(_cdist_forward) {
+HG_OP(_distances) {
   op.composite_derivatives();
-  const Across axes(op);
-  const Tensor differences = axes.differences(op);
-  op.output("out", {axes.batch, axes.left, axes.right}, Norm(op, axes.features).of(differences));
+  const Rows axes(op);
+  const Tensor x1 = op.input("x1", axes.first());
+  const Tensor difference = x1 - op.input("x2", axes.second()), far = abs(difference);
+  const Scalar p = declare_p(op);
+  const int order = op.choice("order", 3);
+  if (order == 1) {
+    op.output("out", axes.pairs(), sum(far, {axes.features}));
+  } else if (order == 2) {
+    const Tensor total = sum(difference * difference, {axes.features});
+    op.output("out", axes.pairs(), select(total == 0, 0, sqrt(total)));
+  } else {
+    const Scalar power = select(p == 0 || p == kInfinity, 1, p);
+    const Tensor total =
+        sum(select(p == 0, minimum(ceil(far), 1), select(far == 0, 0, pow(far, power))),
+            {axes.features});
+    op.output("out", axes.pairs(),
+              select(p == kInfinity && axes.features.size() > 0, max(far, {axes.features}),
+                     select(total == 0, 0, pow(total, 1 / power))));
+  }
+}
+
+// As in ATen, each of the largest differences gets the whole slope of the maximum norm.
+HG_OP(_distances_backward) {
+  op.composite_derivatives();
+  const Rows axes(op);
+  const Tensor g = op.input("grad_output", axes.pairs());
+  const Tensor x1 = op.input("x1", axes.first());
+  const Tensor difference = x1 - op.input("x2", axes.second());
+  const Scalar p = declare_p(op);
+  const Tensor norm = op.input("cdist", axes.pairs()).domain(1, 3);
+  const int order = op.choice("order", 3);
+  const Tensor inverse = select(norm == 0, 0, 1 / norm), ratio = abs(difference) * inverse;
+  const Tensor steepness =
+      select(p == 0, 0,
+             select(p == kInfinity, to_real(abs(difference) == norm),
+                    select(ratio == 0, 0, pow(ratio, select(p == kInfinity, 1, p - 1)))));
+  const Tensor terms = order == 2
+                           ? g * inverse * difference
+                           : g * (order == 1 ? sign(difference) : sign(difference) * steepness);
+  op.output("out", axes.first(), sum(terms, {axes.right}));
+}
+
+HG_OP(_cdist_forward) {
+  const Rows axes(op);
+  const Tensor x1 = op.input("x1", axes.first());
+  const Tensor x2 = second_input(op, axes);
+  const Scalar p = declare_p(op);
   op.optional_integer("compute_mode").examples({0, 2});
+  op.composite_output("out", axes.pairs(), call("_distances", {x1, x2, p, order_of(p)}));
 }
 
 HG_OP(_cdist_backward) {
-  op.composite_derivatives();
-  const Across axes(op);
-  const Tensor g = op.input("grad", {axes.batch, axes.left, axes.right});
-  const Tensor differences = axes.differences(op);
-  const Norm norm(op, axes.features);
-  const Tensor y = op.input("cdist", {axes.batch, axes.left, axes.right}).domain(1, 3);
-  op.output("out", {axes.batch, axes.left, axes.features},
-            sum(g * norm.slope(differences, y), {axes.right}));
-}
-
-HG_OP(_pdist_forward) {
-  op.composite_derivatives();
-  const Within axes(op);
-  const Tensor x = op.input("self", {axes.rows, axes.features});
-  op.output("out", {axes.pairs}, Norm(op, axes.features).of(axes.differences(x)));
-}
-
-HG_OP(_pdist_backward) {
-  op.composite_derivatives();
-  const Within axes(op);
-  const Tensor g = op.input("grad", {axes.pairs});
-  const Tensor x = op.input("self", {axes.rows, axes.features});
-  const Norm norm(op, axes.features);
-  const Tensor y = op.input("pdist", {axes.pairs}).domain(1, 3);
-  const Tensor terms = g * norm.slope(axes.differences(x), y);
-  op.output("out", scatter_sum(terms, {{axes.rows, axes.first}}, {axes.pairs}) -
-                       scatter_sum(terms, {{axes.rows, axes.second}}, {axes.pairs}));
+  const Rows axes(op);
+  const Shape pairs{op.axes("G"), axes.left, axes.right};
+  const Tensor g = op.input("grad_output", pairs);
+  const Tensor x1 = op.input("x1", axes.first());
+  const Tensor x2 = second_input(op, axes);
+  const Scalar p = declare_p(op);
+  const Tensor norm = op.input("cdist", pairs).domain(1, 3);
+  op.composite_output("out", axes.first(),
+                      call("_distances_backward", {g, x1, x2, p, norm, order_of(p)}));
 }

@@ -18,7 +18,8 @@ double cost(const Fit& fit) {
   const double lookups = fit.geometry().call.op.device == Device::Kind::Cpu
                              ? kCostOfLookup * (fit.kernel().lookups - 1)
                              : 0;
-  const int64_t with_gaps = fit.kernel().aligns ? fit.touched_with_gaps() : 0;
+  const bool takes_gaps = fit.kernel().aligns || fit.kernel().updates;
+  const int64_t with_gaps = takes_gaps ? fit.touched_with_gaps() : 0;
   return kCostOfCopy * static_cast<double>(fit.copied() + with_gaps) +
          static_cast<double>(fit.touched()) * std::max({1.0, kVector / inner, lookups});
 }

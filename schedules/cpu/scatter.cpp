@@ -6,10 +6,10 @@ namespace {
 
 using Halide::TailStrategy;
 
-constexpr int kSlabVectors = 16;
+constexpr int kSlabVectors = 16, kFewestVectors = 4;
 
 /// Shares out the loops `pure` among tasks, with `terms` inside them.
-void spread(const Lowering& lowering, Halide::Stage stage, AxisSet pure, bool vectorized,
+void spread(Lowering& lowering, Halide::Stage stage, AxisSet pure, bool vectorized,
             const std::vector<Halide::RVar>& terms) {
   const Var lane("lane");
   const Var slab("slab");
@@ -18,8 +18,12 @@ void spread(const Lowering& lowering, Halide::Stage stage, AxisSet pure, bool ve
   std::vector<Halide::VarOrRVar> order;
   if (contains(pure, 0)) {
     const int lanes = lowering.knobs().lanes;
+    // Narrow rows are cut finer, if that is the only way to give each thread a task.
+    const Expr vectors = ceil_div(lowering.extent(0), lanes);
+    const Expr slabs = ceil_div(lowering.threads(), max(1, lowering.size(pure & ~axis_bit(0))));
+    const Expr each = lowering.once(clamp(ceil_div(vectors, slabs), kFewestVectors, kSlabVectors));
     stage.split(first, vector_loop(), lane, lanes, TailStrategy::GuardWithIf)
-        .split(vector_loop(), slab, vector_loop(), kSlabVectors, TailStrategy::GuardWithIf);
+        .split(vector_loop(), slab, vector_loop(), each, TailStrategy::GuardWithIf);
     if (vectorized) stage.vectorize(lane);
     order = {lane, vector_loop()};
     outer[0] = slab;
@@ -91,7 +95,7 @@ void add_terms(Lowering& lowering, Func output, const Node& node, const Expr& no
   }
   spread(lowering, output.update(output.num_update_definitions() - 1), passed, lanes_agree, terms);
   // An update takes its result with any stride.
-  if (repeats && lowering.kernel().kernel.updates)
+  if (lanes_agree && contains(passed, 0) && lowering.kernel().kernel.updates)
     output.update(output.num_update_definitions() - 1)
         .specialize(output.output_buffer().dim(0).stride() == 1);
 }

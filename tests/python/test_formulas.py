@@ -89,11 +89,26 @@ def ctc_states(in_previous, blank, label, repeats, is_first):
 
 def weight_int4_mm(x, packed, scales, offsets):
     bits = torch.stack([packed % 16, packed // 16], 2).view(*scales.shape, -1)
-    weight = bits * scales.double()[..., None] + offsets.double()[..., None]
-    return (x.double() @ weight.flatten(1).T).to(x.dtype)
+    wide = torch.promote_types(x.dtype, torch.float32)
+    weight = bits * scales.to(wide)[..., None] + offsets.to(wide)[..., None]
+    return (x.to(wide) @ weight.flatten(1).T).to(x.dtype)
+
+
+def distances(x1, x2, p, order):
+    wide = x1.to(torch.promote_types(x1.dtype, torch.float32))
+    return torch.linalg.vector_norm(wide[..., None, :] - x2[..., None, :, :], order or p, -1).to(
+        x1.dtype
+    )
+
+
+def distances_backward(g, x1, x2, p, norms, order):
+    wide = [x.to(torch.promote_types(x.dtype, torch.float32)) for x in (g, x1, x2, norms)]
+    return torch.ops.aten._cdist_backward(*wide[:3], order or p, wide[3]).to(g.dtype)
 
 
 FORMULAS = {
+    "_distances": distances,
+    "_distances_backward": distances_backward,
     "_max_pool2d_take": max_pool_take,
     "_max_pool3d_take": max_pool_take,
     "_positions": lambda size: torch.arange(math.prod(size)).view(size),
@@ -139,7 +154,11 @@ def samples(name, dtype):
     in_cubes = F.max_pool3d_with_indices(torch.randn(2, 3, 4, 6, 5), *cube)[1]
     positions, targets = torch.randint(-2, 15, (3, 9)), torch.randint(37, (9,))
     entries = (torch.randint(5, (23,)), torch.randint(6, (23,)), 7)
+    orders = [(3, 0), (3, 1), (3, 2)]
+    rows = (constant(2, 5, 19), constant(2, 5, 37), constant(2, 19, 37))
     arguments = {
+        "_distances": [(x(2, 5, 37), x(2, 19, 37), *order) for order in orders],
+        "_distances_backward": [(*rows, p, constant(2, 5, 19, low=1), n) for p, n in orders],
         "_max_pool2d_take": [(x(2, 3, 9, 7), *window, winners)],
         "_max_pool3d_take": [(x(2, 3, 4, 6, 5), *cube, in_cubes)],
         "_positions": [([2, 3, 4],), ([],), ([0, 3],)],

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from halograd.torch import _bags, _loss_scaling, _transformers, _volumes
+from halograd.torch import _bags, _distances, _loss_scaling, _transformers, _volumes
 from halograd.torch._host import CPU_HOST
 
 Tensor = torch.Tensor
@@ -29,7 +29,7 @@ def _equal(a: Tensor, b: Tensor) -> bool:
 def _nonzero(x: Tensor) -> Tensor:
     if x.dim() == 0:
         return torch.empty(int((x != 0).item()), 0, dtype=torch.int64, device="cpu")
-    return torch.stack(CPU_HOST.true_positions(x if x.dtype == torch.bool else x != 0), 1)
+    return torch.stack(CPU_HOST.true_positions(x if x.dtype == torch.bool else x != 0)).t()
 
 
 def _count_nonzero(x: Tensor, dims: int | list[int] | None = None) -> Tensor:
@@ -47,10 +47,21 @@ def _masked_scatter_(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     if mask.dtype != torch.bool or source.dtype != x.dtype or mask.dim() > x.dim():
         raise NotImplementedError("its mask or its source does not fit")
     target = torch.atleast_1d(x)
-    positions = CPU_HOST.true_positions(mask.expand(target.shape))
-    if len(positions[0]) > source.numel():
+    mask = mask.expand(target.shape)
+    # A mask that picks whole rows needs only their positions.
+    while mask.dim() > 1 and mask.numel() and (mask.stride(-1) == 0 or mask.size(-1) == 1):
+        mask = mask[..., 0]
+    row = target.shape[mask.dim() :]
+    ranks = mask.flatten().cumsum(0)
+    count = int(ranks[-1].item()) if len(ranks) else 0
+    if count * row.numel() > source.numel():
         raise RuntimeError("masked_scatter_: source: has fewer elements than the mask has set")
-    target.index_put_(positions, source.flatten()[: len(positions[0])])
+    rows = source.flatten()[: count * row.numel()].view(count, *row)
+    if row:
+        target.index_put_(CPU_HOST.true_positions(mask), rows)
+    elif count:
+        spread = rows.index_select(0, ranks.sub_(1).clamp_min_(0)).view(target.shape)
+        torch.where(mask, spread, target, out=target)
     return x
 
 
@@ -59,7 +70,9 @@ def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return _masked_scatter_(x.clone(memory_format=torch.contiguous_format), mask, source)
 
 
-def _norm(x: Tensor, order: float | None, dims: list[int], keepdim: bool = False) -> Tensor:
+def _norm(
+    x: Tensor, order: float | None = 2, dims: list[int] | None = None, keepdim: bool = False
+) -> Tensor:
     return torch.linalg.vector_norm(x, 2 if order is None else order, dims or None, keepdim)
 
 
@@ -71,10 +84,14 @@ def _isin_of_number(x: Tensor, number: float, **options: bool) -> Tensor:
 BY_US: dict[str, Callable[..., Any]] = {
     **_loss_scaling.IN_PARTS,
     **_transformers.IN_PARTS,
+    "_cdist_backward": _distances.cdist_backward,
+    "_cdist_forward": _distances.cdist,
     "_embedding_bag": _bags.forward,
     "_embedding_bag_backward": _bags.backward,
     "_embedding_bag_forward_only": _bags.forward,
     "_embedding_bag_per_sample_weights_backward": _bags.backward_for_factors,
+    "_pdist_backward": _distances.pdist_backward,
+    "_pdist_forward": _distances.pdist,
     "convolution": _volumes.convolution,
     "convolution_backward": _volumes.convolution_backward,
     "count_nonzero": _count_nonzero,
@@ -85,5 +102,6 @@ BY_US: dict[str, Callable[..., Any]] = {
     "masked_scatter_": _masked_scatter_,
     "masked_select": _masked_select,
     "nonzero": _nonzero,
+    "norm.Scalar": _norm,
     "norm.ScalarOpt_dim": _norm,
 }

@@ -42,7 +42,10 @@ class _Depth:
             or not 0 <= 2 * self.padding >= self.span - self.pixels
         ):
             raise NotImplementedError("it is empty, or its depth does not fit its settings")
-        is_last = torch.channels_last_3d in map(suggest_memory_format, (x, weight))
+        # ATen keeps that order only where it calls oneDNN.
+        is_last = x.dtype != torch.float64 and torch.channels_last_3d in map(
+            suggest_memory_format, (x, weight)
+        )
         self.layout = torch.channels_last_3d if is_last else torch.contiguous_format
 
     def volume(self, planes: Tensor) -> Tensor:
