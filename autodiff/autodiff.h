@@ -75,4 +75,7 @@ void expand_pullbacks(Definition& definition);
 /// Adds the Gradient and OutputTangent slots with their values. No pullback may be left.
 void differentiate(Definition& definition, PlainProbe probe);
 
+/// Whether registered ops can compute each output, and their derivatives would be the op's.
+bool can_use_composite_derivatives(const Definition& definition);
+
 }  // namespace halograd::internal

@@ -49,15 +49,6 @@ bool is_composite(const Variant& variant) {
   return stated != 0;
 }
 
-/// Whether registered ops can compute each output, and their derivatives would be the op's.
-bool can_use_composite_derivatives(const Definition& definition) {
-  const Variant& variant = definition.variant;
-  return definition.explicit_gradients.empty() &&
-         std::ranges::none_of(variant.slots_of(Role::Output), [&](int output) {
-           return definition.graph.any_of(variant.slots[output].value, has_no_registered_op);
-         });
-}
-
 class Differentiator {
  public:
   Differentiator(Definition& definition, PlainProbe probe)
@@ -80,8 +71,7 @@ class Differentiator {
       definition_.derived_slot(Role::OutputTangent, output);
     }
     OpDescriptor& op = definition_.op;
-    if (has_no_graph ||
-        (definition_.composite_derivatives && can_use_composite_derivatives(definition_))) {
+    if (has_no_graph || definition_.composite_derivatives) {
       op.vjp = op.jvp = Source::Composite;
       for (const int output : has_no_graph ? std::vector<int>() : outputs_)
         restate(definition_, output, variant_.slots[output].value, {}, false);
@@ -213,6 +203,15 @@ class Differentiator {
 };
 
 }  // namespace
+
+bool can_use_composite_derivatives(const Definition& definition) {
+  const Variant& variant = definition.variant;
+  return definition.explicit_gradients.empty() &&
+         std::ranges::none_of(variant.slots_of(Role::Output), [&](int output) {
+           const NodeId value = variant.slots[output].value;
+           return value != kNone && definition.graph.any_of(value, has_no_registered_op);
+         });
+}
 
 NodeId without_identities(Graph& graph, NodeId root) {
   return graph.substitute(root, [&](NodeId id) {

@@ -26,7 +26,8 @@ std::vector<KernelJob> requested_jobs(const Options& options) {
                                               kShapeClassNames.begin());
   std::vector<KernelJob> jobs;
   for (const size_t number : options.kernels) {
-    jobs.push_back(op.jobs.at(std::ranges::max(kernels.at(number).kernel->entries)));
+    jobs.push_back(op.jobs.at(
+        kernels.at(number).kernel->entries[entry_index(options.tuned, ShapeClass::Any)]));
     jobs.back().shapes = shapes;
   }
   return jobs;

@@ -11,17 +11,18 @@ namespace halograd::internal {
 Options::Options(int argc, char** argv) {
   using Text = const std::string&;
   std::vector<Arithmetic> arithmetics;
-  const auto add_dtype = [&](Text name) {
+  const auto named = [](Text name) {
     const auto* found = std::ranges::find(kArithmeticNames, name);
     if (found == kArithmeticNames.end()) throw std::runtime_error("there is no dtype " + name);
-    arithmetics.push_back(static_cast<Arithmetic>(found - kArithmeticNames.begin()));
+    return static_cast<Arithmetic>(found - kArithmeticNames.begin());
   };
   const std::vector<std::pair<const char*, std::function<void(Text)>>> readers = {
       {"emit", [&](Text text) { emit = text; }},
       {"name", [&](Text text) { target.name = text; }},
       {"target", [&](Text text) { target.processors = text; }},
       {"device", [&](Text text) { target.device = text; }},
-      {"dtype", add_dtype},
+      {"dtype", [&](Text text) { arithmetics.push_back(named(text)); }},
+      {"tuned", [&](Text text) { tuned = named(text); }},
       {"table", [&](Text text) { target.tables.emplace_back(text); }},
       {"op", [&](Text text) { ops.push_back(text); }},
       {"input", [&](Text text) { input = text; }},

@@ -22,6 +22,7 @@ struct Options {
   std::string cpp_namespace;
 
   // The tuner's.
+  Arithmetic tuned = Arithmetic::F32;
   std::string checksum;         ///< Of the one op's definition.
   std::vector<size_t> kernels;  ///< By their numbers.
   std::string shapes;           ///< Their class.

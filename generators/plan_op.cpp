@@ -56,6 +56,10 @@ std::vector<Definition> checked_variants(const OpSource& op) {
     }
     definition.rule_op_prefix = op.name + "_rule_" + std::to_string(ordinal++) + "_";
   }
+  // The op has one kind of derivative for all of its variants.
+  if (!std::ranges::all_of(definitions, can_use_composite_derivatives)) {
+    for (Definition& definition : definitions) definition.composite_derivatives = false;
+  }
   return definitions;
 }
 

@@ -12,6 +12,10 @@ _halograd_generate(${generator} ${copies}
 # These run once for each kind of call, or beside a driver, so their size counts for more than their speed.
 file(GLOB seldom_run CONFIGURE_DEPENDS device/*.cpp packs/*.cpp program/*.cpp shapes/*.cpp)
 list(FILTER seldom_run EXCLUDE REGEX binding_scalars)
+foreach(name IN ITEMS call/call_plan plan/bands plan/block_cuts plan/blocks plan/moves plan/pairs plan/pieces
+    plan/plan_log plan/planner tape/streamed_vjp)
+  list(APPEND seldom_run ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp)
+endforeach()
 add_library(halograd_seldom_run OBJECT ${seldom_run})
 set(for_size $<$<NOT:$<CONFIG:Debug>>:-Os>)
 set_source_files_properties(api/text.cpp base/cpu_limits.cpp plan/transfer.cpp PROPERTIES COMPILE_OPTIONS ${for_size})

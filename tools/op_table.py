@@ -19,7 +19,8 @@ _INTRODUCTION = """\
 `./dev op-table` writes this page. The ops have ATen's names, arguments and semantics, with
 [a few differences](conformance.md#differences-from-aten). An argument or output with no type is a
 `Tensor`. Unless the last column says otherwise, an op takes f16, bf16, f32 and f64, and its VJP and
-JVP are [derived](command.md#list).
+JVP are [derived](command.md#list). Under `accelerate()`,
+[more of ATen's ops](pytorch.md#ops-in-parts) run as calls of these.
 
 | Op | Notes |
 |---|---|

@@ -48,10 +48,12 @@ std::vector<std::string> PackBuild::request(const Subject& subject, const std::s
   std::vector<std::string> words = {
       "--op",       op,
       "--checksum", std::to_string(internal::definition_checksum(tuned.loaded())),
-      "--dtype",    subject.key.dtype,
+      "--tuned",    subject.key.dtype,
       "--shapes",   subject.key.shapes,
       "--target",   target_,
       "--isa",      std::to_string(isa)};
+  for (const internal::Arithmetic built : tuned.loaded().arithmetics)
+    words.insert(words.end(), {"--dtype", internal::arithmetic_name(built)});
   if (!device_.empty()) words.insert(words.end(), {"--device", device_});
   for (const size_t number : subject.kernels.at(op))
     words.insert(words.end(), {"--kernel", std::to_string(number)});

@@ -264,7 +264,7 @@ inline bool is_nothing(const Node& node) { return node.is<ir::Zero>() || is_cons
 
 inline bool has_no_registered_op(const Node& node) {
   if (node.is<ir::Recurrence>()) return node.as<ir::Recurrence>().call == kNone;
-  return node.is<ir::Plain, ir::Sorted>() || node.primitive() == Primitive::AtMax;
+  return node.is<ir::Plain>() || node.primitive() == Primitive::AtMax;
 }
 
 inline bool is_authors_scan(const Node& node) {

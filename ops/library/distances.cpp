@@ -26,15 +26,19 @@ Scalar declare_p(Op& op) {
 Scalar order_of(const Scalar& p) { return select(p == 1, 1, select(p == 2, 2, 0)); }
 
 /// ATen broadcasts batches, so another one is valid, though not supported.
-Tensor second_input(Op& op, const Rows& axes) {
+Tensor input_of_same_batch(Op& op, const Rows& axes, const std::string& name, const Shape& shape) {
   constexpr int kMostDims = 4;
-  const Axis other = op.axes("C");
-  const Tensor x2 = op.input("x2", {other, axes.right, axes.features});
+  const Axis& other = shape[0].axes[0];
+  const Tensor input = op.input(name, shape).domain(1, 3);
   Scalar is_same = axes.batch.rank() == other.rank() && other.rank() <= kMostDims;
   for (int back = -1; back >= -kMostDims; --back)
     is_same = is_same && axes.batch.size(back) == other.size(back);
-  op.supports(is_same, "x2", "must have the batch of x1, in {} dimensions at most", {kMostDims});
-  return x2;
+  op.supports(is_same, name, "must have the batch of x1, in {} dimensions at most", {kMostDims});
+  return input;
+}
+
+Tensor second_input(Op& op, const Rows& axes) {
+  return input_of_same_batch(op, axes, "x2", {op.axes("C"), axes.right, axes.features});
 }
 
 }  // namespace
@@ -99,7 +103,7 @@ HG_OP(_cdist_backward) {
   const Tensor x1 = op.input("x1", axes.first());
   const Tensor x2 = second_input(op, axes);
   const Scalar p = declare_p(op);
-  const Tensor norm = op.input("cdist", pairs).domain(1, 3);
+  const Tensor norm = input_of_same_batch(op, axes, "cdist", pairs);
   op.composite_output("out", axes.first(),
                       call("_distances_backward", {g, x1, x2, p, norm, order_of(p)}));
 }

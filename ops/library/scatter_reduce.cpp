@@ -6,6 +6,7 @@ namespace {
 
 /// Sorting by target makes each product a run of neighbors, whose last running value stays.
 Tensor scatter_product(Op& op, const Gathering& in, const Tensor& base, const Tensor& terms) {
+  op.supports(in.self.along.size() <= 0x1p24, "self", "may have 2^24 elements along dim at most");
   const Axis ranks = op.resized(in.own.along, in.own.along.size());
   const Index sorted{in.own.along, sorted_positions(in.index, in.own.along, ranks, false)};
   const Tensor target = in.index.at({sorted}, 0), factor = terms.at({sorted}, 0);

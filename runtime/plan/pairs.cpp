@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/ir/shape_class.h"
 #include "runtime/packs/isa.h"
 
 namespace halograd::internal {

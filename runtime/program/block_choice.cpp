@@ -32,6 +32,7 @@ bool is_matrix_product(const Variant& variant, const Node& node) {
 }
 
 bool is_local(const Node& node, int axis) {
+  if (node.is<ir::Sorted>() && node.as<ir::Sorted>().result_axis == axis) return false;
   return contains(node.axes & ~node.over, axis) && !node.is<ir::Load, ir::Coordinate, ir::RuleOp>();
 }
 

@@ -164,6 +164,14 @@ class Decomposer {
         in_scan_order(call("cumsum", {in_scan_order(dims_.grouped(terms, lines)), 1})), lines);
   }
 
+  Value sorted(const Node& node, Value keys) {
+    const AxisSet ranks = axis_bit(node.as<ir::Sorted>().result_axis), lines = node.axes & ~ranks;
+    const Values leading = tracer_.call(
+        "topk", {dims_.grouped(keys, {lines, node.over}), std::vector{dims_.size(ranks)}, 1,
+                 std::vector{entry_.evaluate(node.args[1])}});
+    return dims_.ungrouped(leading[1], {lines, ranks});
+  }
+
   /// The hidden op takes the terms and the factors, and runs along the first of two dimensions.
   Value linear_scan(const Node& node, const Values& args) {
     const ir::Recurrence kind = node.as<ir::Recurrence>();
@@ -271,6 +279,7 @@ class Decomposer {
     for (Value& arg : args) arg = arg.id < 0 ? number(0.0, ValueType::Real) : arg;
     if (node.is<ir::Reduce>()) return reduce(node, args[0]);
     if (node.is<ir::Scan>()) return scan(node, args[0]);
+    if (node.is<ir::Sorted>()) return sorted(node, args[0]);
     if (node.is<ir::Gather>()) return gather(node, args);
     if (node.is<ir::Scatter, ir::Adjoint>()) return scatter(node, args);
     if (node.primitive() == P::Window) {

@@ -106,7 +106,9 @@ class Kernels(unittest.TestCase):
             "mm_forward_form10_f32",
             "x86-64-linux-avx-avx2-fma-f16c-avx512-avx512_skylake",
         )
-        text = (generate("matmul", kernel, target, "assembly") / f"{kernel}.s").read_text()
+        text = (
+            generate("matmul", kernel, target, "assembly", "shipped=true") / f"{kernel}.s"
+        ).read_text()
         stretches = re.split(r"\tj\w+\t|\n\.LBB\w+:", text)
         tile = max(stretches, key=lambda stretch: stretch.count("vdpbf16ps"))
         self.assertGreaterEqual(tile.count("vdpbf16ps"), 16)
