@@ -36,7 +36,8 @@ _halograd_compile_by_folder(halograd_compiler_front halograd_compiler)
 # The store of kernels cannot see lowering passes in a pipeline, so it is given their files' hashes.
 set(hashes "")
 set(device_hashes "")
-foreach(pass IN LISTS passes ITEMS ${root}/ops/math/rare_branch.cpp ${root}/schedules/passes/let_tracker.h)
+foreach(pass IN LISTS passes ITEMS ${root}/ops/math/rare_branch.cpp ${root}/schedules/passes/let_tracker.h
+  ${root}/generators/halide_generator.cpp)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pass})
   file(SHA256 ${pass} hash)
   if(pass MATCHES "/(gpu|device)_[^/]*$")

@@ -200,7 +200,9 @@ void compile_kernel(const KernelJob& job, const Knobs& knobs, const std::string&
                                 [&] { return generator.build_module(symbol); });
     }
     compile_or_reuse(generator.build_pipeline(), settings, stem, [&] {
-      const Halide::Module module = generator.build_module(symbol);
+      Halide::Module module = generator.build_module(symbol);
+      // The runtime never reads the metadata, whose names the linker cannot drop.
+      module.functions().back().linkage = Halide::LinkageType::ExternalPlusArgv;
       std::ofstream(stem + ".txt") << loop_nest(module);
       module.compile({{Halide::OutputFileType::object, stem + ".o"}});
     });

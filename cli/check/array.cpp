@@ -165,10 +165,10 @@ Cell stored_as(DType dtype, Cell cell) {
     const double underflow = dtype == DType::F16   ? 0x1p-25
                              : dtype == DType::F64 ? 0x1p-1022
                                                    : 0x1p-126;
-    // An exact whole number may become an index in a later call.
-    const bool stays = cell.error == 0 && round_to(dtype, std::trunc(cell.value)) == cell.value;
-    cell.error +=
-        (stays ? 0 : epsilon(dtype) / 2 * (std::abs(cell.value) + cell.error)) + underflow;
+    const double rounding = epsilon(dtype) / 2 * (std::abs(cell.value) + cell.error) + underflow;
+    // An exact whole number stays so, and may become an index in a later call.
+    if (cell.error != 0 || round_to(dtype, std::trunc(cell.value)) != cell.value)
+      cell.error += rounding;
   }
   return cell;
 }

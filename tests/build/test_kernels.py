@@ -25,8 +25,9 @@ def instructions(file, kernel):
 
 
 def machine_code(path):
-    """Without the names."""
-    return re.findall(r"^ *\w+:\t([\w ]+)", run("objdump", "-d", path), re.MULTILINE)
+    """Without the names, and without the function that gives Halide's metadata."""
+    listing = run("objdump", "-d", path).partition("_metadata")[0]
+    return re.findall(r"^ *\w+:\t([\w ]+)", listing, re.MULTILINE)
 
 
 class Kernels(unittest.TestCase):
