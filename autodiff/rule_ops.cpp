@@ -99,12 +99,21 @@ void restate(Definition& definition, int slot, NodeId value, const Replacements&
              bool tidies) {
   Graph& graph = definition.graph;
   std::set<int>& reads = definition.read_at_higher_orders[slot];
-  NodeId restated = graph.substitute(value, [&](NodeId id) {
-    if (saved.contains(id) || graph[id].type != ValueType::Real || graph[id].uniform)
-      return replace_known(graph, id, saved);
+  Replacements calls = saved;
+  const auto as_call = [&](NodeId id) {
+    if (calls.contains(id)) return calls.at(id);
     if (!needs_rule_op(definition, id)) return kNone;
     reads.merge(slots_behind(definition, id));
-    return call_of_rule_op(definition, id);
+    return calls[id] = call_of_rule_op(definition, id);
+  };
+  // No tangent passes through a condition or an index, but a scan in one has no registered op.
+  const auto scan_as_call = [&](NodeId id) {
+    return saved.contains(id) || is_authors_scan(graph[id]) ? as_call(id) : kNone;
+  };
+  NodeId restated = graph.substitute(value, [&](NodeId id) {
+    if (graph[id].type != ValueType::Real || graph[id].uniform)
+      return graph.substitute(id, scan_as_call);
+    return as_call(id);
   });
   restated = without_identities(graph, restated);
   restated = guard_arms(graph, tidies ? tidy(graph, restated) : restated);

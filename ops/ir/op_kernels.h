@@ -37,6 +37,10 @@ inline std::vector<OpKernel> kernels_of(OpDescriptor& op) {
 inline uint64_t definition_checksum(OpDescriptor op) {
   op.arithmetics.clear();
   for (const OpKernel& each : kernels_of(op)) each.kernel->entries.clear();
+  // The runtime sets these for a user's op when it loads it.
+  for (Variant& variant : op.variants) {
+    for (Slot& slot : variant.slots) slot.may_be_wider = false;
+  }
   return checksum(serialize(std::move(op)));
 }
 

@@ -1,7 +1,17 @@
 // The forward variables of the CTC loss. Each label's depend on those of the one before it alone.
-#include "log_space.h"
+#include "halograd/dsl.h"
 
 using namespace halograd::dsl;
+
+namespace {
+
+/// The larger one cancels, so that the derivatives are smooth where the two are equal.
+Tensor log_add_exp(const Tensor& a, const Tensor& b) {
+  const Tensor larger = maximum(a, b);
+  return select(abs(larger) == kInfinity, larger, larger + log(exp(a - larger) + exp(b - larger)));
+}
+
+}  // namespace
 
 // For each time, the log-probabilities of being in the blank before a label, and in that label.
 HG_OP(ctc_states) {

@@ -14,7 +14,9 @@ HG_OP(sum) {
 HG_OP(mean) {
   const Reduction in(op);
   const Axis reduced = in.dims();
-  op.output("out", in.result(), mean(in.x, {reduced}));
+  const Output y = op.output("out", in.result(), mean(in.x, {reduced}));
+  // A division by no elements would make the second derivative NaN.
+  op.gradient(in.x, op.cotangent(y) / to_real(maximum(reduced.size(), 1)));
   op.dtype("dtype");
 }
 

@@ -1,5 +1,4 @@
 // Running products, extremes and log-sum-exps along one dimension.
-#include "log_space.h"
 #include "reductions.h"
 
 using namespace halograd::dsl;
@@ -43,8 +42,14 @@ HG_OP(cumprod) {
   op.dtype("dtype");
 }
 
+// The sum is kept apart from its largest term, whose rounding would swamp it in the derivatives.
 HG_OP(logcumsumexp) {
   const Line in(op);
-  op.output("out", scan(in.along, -kInfinity,
-                        [&](const Tensor& so_far) { return log_add_exp(so_far, in.x); }));
+  const std::vector<Tensor> parts =
+      scan(in.along, {-kInfinity, 0.0}, [&](const std::vector<Tensor>& so_far) {
+        const Tensor largest = maximum(so_far[0], in.x);
+        const Tensor total = so_far[1] * exp(so_far[0] - largest) + exp(in.x - largest);
+        return std::vector{largest, select(abs(largest) == kInfinity, 1, total)};
+      });
+  op.output("out", {in.s}, parts[0] + log(parts[1]));
 }

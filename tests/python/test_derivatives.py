@@ -15,9 +15,11 @@ pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.xdist_group("rec
 # The generated checks compare these with finite differences. The backward ops among them also make
 # up the second gradients of their forward ops.
 NO_DERIVATIVE_IN_ATEN = {
+    "_cdist_backward",
     "_foreach_copy",
     "_foreach_zero",
     "_scaled_dot_product_flash_attention_for_cpu_backward",
+    "_weight_int8pack_mm",
     "floor_divide",
     "hardsigmoid_backward",
     "native_group_norm_backward",
@@ -48,6 +50,11 @@ TAKE_STATISTICS = {
     "native_batch_norm_backward",
     "native_layer_norm_backward",
 }
+
+
+def has_true_jvp_in_aten(name, call):
+    # ATen leaves the tangent of a scattered product out.
+    return name not in NO_TRUE_JVP_IN_ATEN and call.kwargs.get("reduce") != "prod"
 
 
 def with_variables(call, names):
@@ -124,7 +131,7 @@ def test_float64(name):
             for subset in filter(None, subsets):
                 call = with_variables(constant, subset)
                 comparison.run(calls.gradients, call, on_copies)
-                if name in NO_TRUE_JVP_IN_ATEN or not comparison.run(
+                if not has_true_jvp_in_aten(name, call) or not comparison.run(
                     calls.tangents, call, on_copies
                 ):
                     comparison.run(tangent_along_cotangent, call, marking_ours)
@@ -138,7 +145,6 @@ def test_float64(name):
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 @pytest.mark.sweep(5)
 def test_narrower_dtypes(name, dtype):
-    observers = [calls.gradients] + [calls.tangents] * (name not in NO_TRUE_JVP_IN_ATEN)
     comparisons = list(map(Comparison, DIFFERENTIABLE[name]))
     for comparison in comparisons:
         for index, found in enumerate(calls_of(comparison.op, dtype, most=8)):
@@ -146,6 +152,7 @@ def test_narrower_dtypes(name, dtype):
             if any(tensor.dtype == torch.float64 for tensor in found.tensors()):
                 continue
             names, constant = differentiable_in_aten(found)
+            observers = [calls.gradients] + [calls.tangents] * has_true_jvp_in_aten(name, found)
             for observe in observers if names else ():
                 comparison.run(
                     observe, with_variables(constant, names), on_copies, strided=index % 2 == 1

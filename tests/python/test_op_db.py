@@ -106,7 +106,12 @@ def test_in_place(name):
     check(entries.compare(entry, calls.values, in_place))
 
 
-@pytest.mark.parametrize("name", served_where(lambda entry: entry.supports_out))
+def has_out(entry):
+    # op_db claims one for equal, which returns a Python bool.
+    return entry.supports_out and entry.name != "equal"
+
+
+@pytest.mark.parametrize("name", served_where(has_out))
 def test_out(name):
     def with_out(call, make):
         result = call.detached()()
@@ -117,8 +122,8 @@ def test_out(name):
     growing = [with_out(call, lambda y: y.new_empty(0)) for call in chosen]
     sized = [with_out(call, lambda y: y.new_ones(y.shape)) for call in chosen]
     check(entries.compare(entry, calls.values, growing))
-    if name.startswith(("normal", "randn")):
-        # ATen's normal numbers depend on the strides, so both sides must get the same.
+    if name.startswith(("as_strided", "normal", "randn")):
+        # These results depend on the strides, so both sides must get the same.
         check(entries.compare(entry, calls.values, [call.noncontiguous() for call in sized]))
     else:
         # Some of ATen's own ops write a strided `out` wrongly.

@@ -31,6 +31,8 @@ def calls_for(dtype):
     if not dtype.is_floating_point:
         return []
     rows = torch.tensor([2, 0, 2])
+    # ATen has no float64 product with these, so the samples' sums must be exact.
+    packed = x(5, 64, low=-128, high=127).char()
     statistics = (x(3), x(3, low=0.5))
     return [
         *(
@@ -61,6 +63,7 @@ def calls_for(dtype):
         Call(aten.upsample_linear1d.vec, (variable(1, 2, 9), [14], True, None)),
         Call(aten.upsample_bicubic2d.vec, (variable(1, 2, 4, 9), None, False, [1.5, 2.0])),
         Call(aten.upsample_trilinear3d.vec, (variable(1, 2, 3, 4, 9), [5, 3, 9], False, None)),
+        Call(aten._weight_int8pack_mm.default, (x(3, 64).round(), packed, x(5).round())),
         Call(aten.bernoulli.p, (x(5, 37), 0.25)),
         Call(aten._foreach_pow.ScalarAndTensor, (1.5, [variable(3, 4), variable(5)])),
         Call(aten.rms_norm.default, (variable(2, 3, 37), [37], variable(37), 0.5)),

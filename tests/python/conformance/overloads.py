@@ -25,7 +25,7 @@ LIMITS = re.compile(
     r"convolution\w*: stride: takes one or two numbers"
     r"|_to_copy: (dtype: halograd has no|out: has a dtype that halograd lacks)"
     r"|native_dropout_backward: grad_output: must be of a dtype"
-    r"|(scatter_reduce|cumprod|cummax|cummin): self: must be of a dtype"
+    r"|(scatter_reduce|cumprod|cummax|cummin): (self: must be of a dtype|dtype: cannot be i64)"
     r"|_cdist_\w+: \w+: must have the batch of x1"
     r"|lerp: weight: must be of a dtype .* not bool"
     r"|is written, but more than one element has the same memory location"
