@@ -103,9 +103,9 @@ def job(name: str) -> Job:
         model.eval().to(torch.bfloat16 if in_bf16 else torch.float32)
         inputs = inputs.bfloat16() if in_bf16 and inputs.is_floating_point() else inputs
 
-        @torch.inference_mode()  # type: ignore[untyped-decorator]
         def infer() -> list[torch.Tensor]:
-            return [_decode(model, inputs) if network == "smollm" else _first(model(inputs))]
+            with torch.inference_mode():
+                return [_decode(model, inputs) if network == "smollm" else _first(model(inputs))]
 
         return infer
 

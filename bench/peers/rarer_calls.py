@@ -7,11 +7,10 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from bench.peers.aten_calls import both_ways, distinct, forward, real, whole
 from bench.peers.case import Job
-
-Tensor = torch.Tensor
 
 
 def _volume() -> Tensor:

@@ -28,6 +28,7 @@ std::string KernelGraph::identity() const {
   std::vector<Buffer> buffers = kernel.buffers;
   for (Buffer& buffer : buffers) buffer.slot = kNone;
   std::vector<int> fixed;
+  fixed.reserve(kernel.loops.size());
   for (const Loop& loop : kernel.loops) fixed.push_back(loop.fixed);
   return serialize(pattern) + serialize(narrow) + serialize(fixed) + serialize(kernel.updates) +
          serialize(kernel.aligns) + serialize(buffers) + serialize(graph.nodes()) +

@@ -137,7 +137,7 @@ class TorchCall {
   }
 
   [[nodiscard]] int64_t bytes_of_first_result() const {
-    return outputs_.size() == 0 || !outputs_[0].defined() ? 0 : outputs_[0].body().layout->high;
+    return outputs_.empty() || !outputs_[0].defined() ? 0 : outputs_[0].body().layout->high;
   }
 
  private:
@@ -338,7 +338,7 @@ nb::list true_positions(const TorchHost& host, nb::handle value) {
 int64_t run_for_aten(const TorchHost& host, const Op& op, const nb::list& values, Layout layout,
                      nb::list& results, bool in_place) {
   TorchCall call(host, op, values, layout);
-  if (results.size() == 0) {
+  if (results.empty()) {
     results = call.run(false);
   } else {
     call.run_into(results, in_place, false);

@@ -88,7 +88,7 @@ class Shortcut {
     count(counter, name_);
     if (bytes >= kFewestNotedBytes && !note_bytes_.is_none()) note_bytes_(bytes);
     if (returns_self_) return nb::borrow(values[0]);
-    if (results.size() == 0) return nb::none();
+    if (results.empty()) return nb::none();
     return results.size() == 1 ? nb::borrow(results[0]) : nb::tuple(results);
   }
 

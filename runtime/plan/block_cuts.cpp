@@ -49,7 +49,7 @@ class CutChooser {
       const int64_t extent = block_.extents[index];
       if (largest() <= room || (dim.axis == mask_.column && has_bands_)) break;
       if (extent < 2 || !shrinks_largest(dim.axis)) continue;
-      int64_t most = std::max(room / (largest() / extent), fewest(dim.axis, extent));
+      int64_t most = std::max(room / per_position(extent), fewest(dim.axis, extent));
       const int64_t memory = is_on_cpu ? kBlocksInMemory : 4 * kOnDevice;
       const int64_t affordable = std::max<int64_t>(memory / (total() / extent), 1);
       if (multiplies_ && most > kMostRowsInCache && fewest(dim.axis, extent) == most) {
@@ -77,6 +77,10 @@ class CutChooser {
     return most;
   }
 
+  [[nodiscard]] int64_t per_position(int64_t extent) const {
+    return std::max<int64_t>(largest() / extent, 1);
+  }
+
   [[nodiscard]] int64_t total() const {
     int64_t sum = 0;
     for (const int slot : own_) sum += std::min(size(slot), kMostElementsInPieces);
@@ -98,7 +102,7 @@ class CutChooser {
   /// The positions that make that small beside a block's work. A contraction does more for each.
   [[nodiscard]] int64_t fewest(int axis, int64_t extent) const {
     constexpr int64_t kTimes = 16;
-    const int64_t each = largest() / extent;
+    const int64_t each = per_position(extent);
     if (!multiplies_) return std::max<int64_t>(kTimes * repeated(axis) / each, 1);
     if (repeated(axis) < kLittle) return 1;
     const int64_t rows = std::min(kFewestRows * repeated(axis) / each + 1, kFewestRows);

@@ -30,11 +30,11 @@ class StreamedVjp {
     Values seeds;
     Values given;
     Tensors seed_tensors;
-    for (size_t index = 0; index < grads.size(); ++index) {
-      seeds.push_back(grads[index].defined() ? tracer.input(spec_of(grads[index])) : Value{});
-      if (!grads[index].defined()) continue;
+    for (const Tensor& grad : grads) {
+      seeds.push_back(grad.defined() ? tracer.input(spec_of(grad)) : Value{});
+      if (!grad.defined()) continue;
       given.push_back(seeds.back());
-      seed_tensors.push_back(grads[index]);
+      seed_tensors.push_back(grad);
     }
     Trace& trace = tracer.trace;
     trace.results = {pull_back(tracer, gradients_, seeds, sources, inlined_vjp)};

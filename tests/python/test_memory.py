@@ -99,7 +99,7 @@ def test_steps_that_repeat_allocate_no_large_result():
     with halograd.torch.accelerate():
         for _ in range(5):
             step(64)
-        torch.UntypedStorage = lambda size, **how: made.append(size) or storage_type(size, **how)
+        torch.UntypedStorage = lambda n, **how: made.append(n) or storage_type(n, **how)
         for length in (64, 65):
             step(length)
             print(len(made))
@@ -134,7 +134,7 @@ def test_inference_that_repeats_allocates_no_large_result():
     with torch.no_grad(), halograd.torch.accelerate():
         for turn in range(12):
             if turn == 10:
-                torch.UntypedStorage = lambda size, **how: made.append(size) or storage_type(size, **how)
+                torch.UntypedStorage = lambda n, **how: made.append(n) or storage_type(n, **how)
             model(tokens)
     print(len(made))
     """

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from torch import Tensor
 
-Tensor = torch.Tensor
 _SUM, _MEAN, _MAX = range(3)
 
 

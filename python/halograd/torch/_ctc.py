@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
-Tensor = torch.Tensor
 _MEAN, _SUM = 1, 2
 
 
@@ -28,7 +28,8 @@ def _ends(log_probs: Tensor, labels: Tensor, blank: int, times: Tensor, counts: 
     """The log-probabilities of ending in the last blank, and in the last label."""
     emitted = log_probs.permute(2, 0, 1).gather(0, labels[:, None].expand(-1, len(log_probs), -1))
     blanks = log_probs[..., blank].contiguous()
-    in_blank, in_label = [], [torch.full_like(blanks, -math.inf)]
+    in_blank: list[Tensor] = []
+    in_label = [torch.full_like(blanks, -math.inf)]
     for label, repeats in zip(
         emitted.unbind(), (labels == labels.roll(1, 0)).unbind(), strict=True
     ):

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-
-Tensor = torch.Tensor
+from torch import Tensor
 
 
 def _flat_batches(x1: Tensor, x2: Tensor) -> tuple[torch.Size, list[Tensor]]:

@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-
-Tensor = torch.Tensor
+from torch import Tensor
 
 
 def _check_and_unscale(gradients: Sequence[Tensor], found_inf: Tensor, inverse: Tensor) -> None:

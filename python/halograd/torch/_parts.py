@@ -7,11 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from halograd.torch import _bags, _distances, _loss_scaling, _transformers, _volumes
 from halograd.torch._host import CPU_HOST
-
-Tensor = torch.Tensor
 
 # ATen's own kernels for these compute nothing but through the dispatcher.
 BY_ATEN = re.compile(

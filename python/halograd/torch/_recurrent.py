@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
-Tensor = torch.Tensor
 States = tuple[Tensor, ...]
 # From the inputs' share of the gates, the states, and the weights that are left: the next states.
 Step = Callable[[Tensor, States, Sequence[Any]], States]

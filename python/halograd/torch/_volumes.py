@@ -7,9 +7,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 from torch._prims_common import suggest_memory_format
-
-Tensor = torch.Tensor
 
 
 def _planes(volume: Tensor) -> Tensor:

@@ -58,7 +58,7 @@ def of_block() -> Watch | None:
 
 
 def set_for_process(watch: Watch | None) -> None:
-    DispatchKernel.count_in(watch and watch.native_counter, True)
+    DispatchKernel.count_in(watch.native_counter if watch else None, True)
     _of_process[:] = [watch] if watch else []
 
 
