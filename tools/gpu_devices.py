@@ -36,7 +36,9 @@ def opencl_for_checks(is_optimized: bool) -> Device:
     variables = dict.fromkeys(("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"), "1")
     if not is_optimized:
         variables["POCL_EXTRA_BUILD_FLAGS"] = "-cl-opt-disable"
-    return Device("opencl", {**opencl().variables, **variables})
+    # Unoptimized, each value of each work item has its own place on the stack.
+    launcher = ("prlimit", f"--stack={64 << 20}:")
+    return Device("opencl", {**opencl().variables, **variables}, launcher)
 
 
 def interpreter() -> Device:
