@@ -90,7 +90,9 @@ def difference(found: Sequence[torch.Tensor], expected: Sequence[torch.Tensor]) 
     if [tensor.shape for tensor in found] != [tensor.shape for tensor in expected]:
         return math.inf
     with torch.no_grad():
-        errors = [(a - b).abs().max() / b.abs().max() for a, b in zip(found, expected)]
+        gaps = [(a - b).abs().max() for a, b in zip(found, expected)]
+        # A gradient may be all zeros on both sides.
+        errors = [gap.where(gap == 0, gap / b.abs().max()) for gap, b in zip(gaps, expected)]
     return float(torch.stack(errors).max().nan_to_num(math.inf, math.inf))
 
 

@@ -28,7 +28,7 @@ def svg(run: Run) -> str:
         f'font-family="sans-serif" font-size="13" fill="{_INK}">',
         '<rect width="100%" height="100%" fill="white"/>',
         _text(12, 24, "Speed as a multiple of the fastest peer's", 'font-size="16"'),
-        _text(12, 44, "Forward plus backward. Bars are geometric means, and dots are cases."),
+        _text(12, 44, "Bars are geometric means, and dots are cases."),
         _text(12, bottom + 38, run.setting, 'font-size="11"'),
     ]
     for ratio in (2.0**octave for octave in range(low, high + 1)):
