@@ -38,7 +38,7 @@ class DotsSchedule {
 
     const Expr tiles = ceil_div(columns_, tile_columns_);
     const Expr each =
-        lowering_.once(max(1, kTaskTerms / tile_columns_ / max(1, lowering_.size(c_.k))));
+        lowering_.once(max(1, kTaskTerms / tile_columns_ / max(1, rows_ * lowering_.size(c_.k))));
     Halide::RDom r({{0, tile_rows_},
                     {0, tile_columns_},
                     {0, ceil_div(rows_, tile_rows_)},
