@@ -6,10 +6,6 @@ namespace {
 
 void add_terms(Lowering& lowering, Func output, int buffer, const Node& node) {
   using Halide::cast;
-  // Halide walks an update's conditions as trees, which repeat each shared part.
-  const auto shared = [](const Expr& value) {
-    return Halide::Internal::common_subexpression_elimination(value);
-  };
   const bool adds = node.primitive() == Primitive::Add;
   const Halide::Type type = output.types()[0];
   const Items terms(lowering, (node.axes & ~node.over) | summed_axes(lowering.graph(), node), 1);
@@ -20,13 +16,13 @@ void add_terms(Lowering& lowering, Func output, int buffer, const Node& node) {
   Point target = point;
   r.where(item < terms.count());
   for (const auto& [loop, index] : indices_of(node)) {
-    const Expr position = shared(cast<int64_t>(lowering.value(index, point)));
+    const Expr position = with_shared_parts(cast<int64_t>(lowering.value(index, point)));
     r.where(opaque(position >= 0 && position < cast<int64_t>(lowering.extent(loop))));
     target.at[loop] = unsafe_promise_clamped(cast<int32_t>(position), 0, lowering.extent(loop) - 1);
   }
   output(lowering.position(buffer, target)) =
       marker(type, adds ? kAtomicAdd : kAtomicMax,
-             shared(cast(type, lowering.value(node.args[0], point))), false);
+             with_shared_parts(cast(type, lowering.value(node.args[0], point))), false);
   output.update(output.num_update_definitions() - 1)
       .allow_race_conditions()
       .gpu_blocks(r[1])

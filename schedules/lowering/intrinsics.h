@@ -18,6 +18,11 @@ Halide::Expr branch(const Halide::Expr& condition, const Halide::Expr& if_true,
 /// A call that a pass or a back end will replace. Halide may move and share one that `is_pure`.
 Halide::Expr marker(Halide::Type type, const char* name, const Halide::Expr& operand, bool is_pure);
 
+/// Names each part that occurs twice. Halide walks an update's conditions as trees.
+inline Halide::Expr with_shared_parts(const Halide::Expr& value) {
+  return Halide::Internal::common_subexpression_elimination(value);
+}
+
 /// Whether update `index` has the Func's own Var in that place.
 bool is_pure_arg(const Halide::Func& func, int index, size_t dim);
 
