@@ -16,6 +16,7 @@ add_library(halograd_compiler_front OBJECT ${front_sources}
   kernel_builder.cpp
   kernel_cache.cpp
   options.cpp
+  orders.cpp
   plan_op.cpp)
 
 # These include Halide.h, which is precompiled once.
@@ -38,6 +39,9 @@ set(hashes "")
 set(device_hashes "")
 foreach(pass IN LISTS passes ITEMS ${root}/ops/math/rare_branch.cpp ${root}/schedules/passes/let_tracker.h
   ${root}/generators/halide_generator.cpp)
+  if(pass MATCHES "/kept_stage")  # Only programs have it, and their kernels pass the store by.
+    continue()
+  endif()
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pass})
   file(SHA256 ${pass} hash)
   if(pass MATCHES "/(gpu|device)_[^/]*$")
@@ -54,7 +58,12 @@ add_library(halograd::generator ALIAS halograd_generator)
 target_link_libraries(halograd_generator PUBLIC halograd_compiler)
 target_compile_features(halograd_generator PUBLIC cxx_std_20)
 
-foreach(target halograd_compiler_front halograd_compiler halograd_generator)
+# The compiler as a program, for the Python package.
+add_executable(halograd_compile EXCLUDE_FROM_ALL main.cpp)
+target_link_libraries(halograd_compile PRIVATE halograd_compiler)
+set_target_properties(halograd_compile PROPERTIES INSTALL_RPATH $ORIGIN)
+
+foreach(target halograd_compile halograd_compiler_front halograd_compiler halograd_generator)
   target_include_directories(${target}
     PRIVATE ${root} ${root}/runtime/include
     PUBLIC $<BUILD_INTERFACE:${root}/ops/include> $<BUILD_INTERFACE:${root}/schedules/include>)

@@ -6,6 +6,7 @@
 #include "generators/compile.h"
 #include "generators/copy_kernels.h"
 #include "generators/halide_generator.h"
+#include "generators/orders.h"
 #include "generators/plan_op.h"
 #include "halograd/internal/pack.h"
 #include "ops/ir/serialize.h"
@@ -53,11 +54,17 @@ void seal(const Options& options) {
                    library + std::string(reinterpret_cast<const char*>(&trailer), sizeof trailer));
 }
 
+CompilerOrder read_order(const Options& options) {
+  return deserialize<CompilerOrder>(read_file(options.input));
+}
+
 void emit(const Options& options) {
   if (options.emit == "seal") return seal(options);
   if (options.emit == "knobs") return print_knobs(options, std::cout);
   if (options.emit == "candidate") return build_candidate(options);
   if (options.emit == "copies") return build_copies(options);
+  if (options.emit == "offers") return make_offers(read_order(options));
+  if (options.emit == "ordered") return compile_ordered(read_order(options));
   build_ops(options);
 }
 

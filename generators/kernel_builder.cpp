@@ -46,15 +46,22 @@ void KernelBuilder::add_shape_classes(PlannedOp& op) const {
   tuning_.add_shape_classes(op, machines);
 }
 
-std::string KernelBuilder::add(KernelCache& cache, const KernelJob& job, int isa) const {
+std::string KernelBuilder::identity(const KernelJob& job, int isa) const {
   if (job.graph.kernel.paired != 0 && isa != HG_ISA_AVX512) return {};
-  const std::string& target = targets_.at(isa);
-  const Knobs tuned = knobs(job, isa);
-  return cache.add(job.name,
-                   identity_of(job) + target + tuned_part(tuned, machines_.at(isa), job.arithmetic),
-                   [&job, target, tuned](const std::string& symbol, const std::string& stem) {
-                     compile_kernel(job, tuned, symbol, target, stem);
-                   });
+  return identity_of(job) + targets_.at(isa) +
+         tuned_part(knobs(job, isa), machines_.at(isa), job.arithmetic);
+}
+
+KernelCache::Compile KernelBuilder::compiler(const KernelJob& job, int isa) const {
+  return [&job, target = targets_.at(isa), tuned = knobs(job, isa)](const std::string& symbol,
+                                                                    const std::string& stem) {
+    compile_kernel(job, tuned, symbol, target, stem);
+  };
+}
+
+std::string KernelBuilder::add(KernelCache& cache, const KernelJob& job, int isa) const {
+  const std::string code = identity(job, isa);
+  return code.empty() ? code : cache.add(job.name, code, compiler(job, isa));
 }
 
 std::string KernelBuilder::cache_sizes() const {

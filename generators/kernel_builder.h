@@ -16,6 +16,10 @@ class KernelBuilder {
   [[nodiscard]] const std::string& warnings() const { return tuning_.warnings(); }
   [[nodiscard]] Knobs knobs(const KernelJob& job, int isa) const;
   void add_shape_classes(PlannedOp& op) const;
+  /// Equal for kernels with the same code. Empty if the instruction set cannot have the kernel.
+  [[nodiscard]] std::string identity(const KernelJob& job, int isa) const;
+  /// `job` must outlive it.
+  [[nodiscard]] KernelCache::Compile compiler(const KernelJob& job, int isa) const;
   /// Gives the kernel's symbol. `job` must outlive the cache's build.
   std::string add(KernelCache& cache, const KernelJob& job, int isa) const;
   /// What all kernels depend on, beside their identities and the compiler.

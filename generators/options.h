@@ -13,7 +13,7 @@ struct Options {
   /// This program's ops with their schedules, as far as `ops` allows.
   [[nodiscard]] std::vector<OpSource> definitions() const;
 
-  std::string emit;  ///< ops, copies, seal, knobs or candidate.
+  std::string emit;  ///< ops, copies, seal, knobs, candidate, offers or ordered.
   CompileTarget target;
   std::vector<std::string> ops;  ///< All, if it is empty.
   std::string input;

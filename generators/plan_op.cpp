@@ -86,7 +86,52 @@ std::vector<PlannedOp> plan_with_rule_ops(const OpSource& op, PartitionOptions o
   return planned;
 }
 
+void label_jobs(PlannedOp& planned, const std::string& op, const std::string& location) {
+  for (KernelJob& job : planned.jobs) {
+    job.op = op;
+    job.location = job.graph.plain ? job.graph.plain->location : location;
+  }
+  for (const auto& [pass, kernel] : kernels_of(planned.descriptor)) {
+    for (const int entry : kernel->entries) {
+      if (entry != kNone) planned.jobs[entry].pass = pass;
+    }
+  }
+}
+
+/// With only the passes that are ordered.
+Definition definition_of(const OpDescriptor& op, const Variant& variant, bool has_vjp) {
+  Definition definition{.op = op, .variant = variant, .graph = Graph(variant.nodes)};
+  definition.op.variants.clear();
+  definition.variant.vjp.clear();
+  definition.variant.residuals.clear();
+  if (!has_vjp) definition.op.vjp = Source::Composite;
+  for (Slot& slot : definition.variant.slots) {
+    if (slot.role == Role::OutputTangent) slot.value = kNone;
+    if (slot.overwrite.base != kNone) definition.overwrites[slot.value] = slot.overwrite;
+  }
+  if (std::ranges::any_of(variant.nodes, &Node::is<ir::Plain>))
+    throw DefinitionError("it is written in plain Halide, which only its own build can compile");
+  for (const int slot : definition.written({Role::Output})) {
+    const NodeId value = with_plain_contractions(definition, variant.slots[slot].value);
+    definition.variant.slots[slot].value = value;
+  }
+  return definition;
+}
+
 }  // namespace
+
+PlannedOp plan_op(const OrderedOp& ordered) {
+  PlannedOp planned{deserialize<OpDescriptor>(ordered.descriptor)};
+  OpDescriptor& op = planned.descriptor;
+  const PartitionOptions options{.arithmetics = op.arithmetics,
+                                 .takes_narrow_dtypes = ordered.takes_narrow_dtypes};
+  for (Variant& variant : op.variants) {
+    Definition definition = definition_of(op, variant, ordered.has_vjp);
+    variant = partition(definition, options, planned.jobs);
+  }
+  label_jobs(planned, op.name, "a program");
+  return planned;
+}
 
 std::string error_in(const std::string& op, const std::string& location, const std::string& why) {
   return location + ": error: in the op " + op + ": " + why;
@@ -95,18 +140,11 @@ std::string error_in(const std::string& op, const std::string& location, const s
 std::vector<PlannedOp> plan_op(const OpSource& op, const std::vector<Arithmetic>& arithmetics,
                                bool for_gpu) {
   try {
-    std::vector<PlannedOp> all = plan_with_rule_ops(op, {arithmetics, for_gpu, op.schedule});
-    for (PlannedOp& planned : all) {
-      for (KernelJob& job : planned.jobs) {
-        job.op = op.name;
-        job.location = job.graph.plain ? job.graph.plain->location : op.location;
-      }
-      for (const auto& [pass, kernel] : kernels_of(planned.descriptor)) {
-        for (const int entry : kernel->entries) {
-          if (entry != kNone) planned.jobs[entry].pass = pass;
-        }
-      }
-    }
+    // A build of f32 alone is meant to be small.
+    const bool takes_narrow_dtypes = arithmetics != std::vector{Arithmetic::F32};
+    std::vector<PlannedOp> all =
+        plan_with_rule_ops(op, {arithmetics, for_gpu, op.schedule, takes_narrow_dtypes});
+    for (PlannedOp& planned : all) label_jobs(planned, op.name, op.location);
     return all;
   } catch (const DefinitionError& error) {
     throw DefinitionError(

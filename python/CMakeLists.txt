@@ -7,6 +7,7 @@ nanobind_add_module(halograd_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_
   native/arguments.cpp
   native/batches.cpp
   native/derivatives.cpp
+  native/graphs.cpp
   native/layout.cpp
   native/module.cpp
   native/needs.cpp
@@ -15,6 +16,7 @@ nanobind_add_module(halograd_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_
   native/torch_call.cpp
   native/torch_cuda.cpp
   native/torch_host.cpp
+  native/torch_programs.cpp
   native/torch_shortcut.cpp)
 target_link_libraries(halograd_native PRIVATE halograd_tuner halograd_internal)
 target_compile_options(halograd_native PRIVATE -O2)
@@ -33,6 +35,12 @@ foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${CMAKE_CURRENT_BINARY_DIR}/${source} SYMBOLIC)
   install(FILES ${source} DESTINATION ${folder} COMPONENT python EXCLUDE_FROM_ALL)
 endforeach()
+
+# As a wheel's entry point does, this lets torch.compile find the backend.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/halograd_build_tree-0.dist-info)
+file(CONFIGURE OUTPUT ${metadata}/METADATA CONTENT "Metadata-Version: 2.1\nName: halograd-build-tree\nVersion: 0\n")
+file(CONFIGURE OUTPUT ${metadata}/entry_points.txt
+  CONTENT "[torch_dynamo_backends]\nhalograd = halograd.torch._backend:backend\n")
 
 add_custom_command(OUTPUT ${package}/ops.pyi
   COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/write_stubs.py ${package}

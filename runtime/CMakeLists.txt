@@ -10,7 +10,7 @@ _halograd_generate(${generator} ${copies}
   COMMENT "Compiling the copy kernels")
 
 # These run once for each kind of call, or beside a driver, so their size counts for more than their speed.
-file(GLOB seldom_run CONFIGURE_DEPENDS device/*.cpp packs/*.cpp program/*.cpp shapes/*.cpp)
+file(GLOB seldom_run CONFIGURE_DEPENDS device/*.cpp model/*.cpp packs/*.cpp program/*.cpp shapes/*.cpp)
 list(FILTER seldom_run EXCLUDE REGEX binding_scalars)
 foreach(name IN ITEMS call/call_plan plan/bands plan/block_cuts plan/blocks plan/moves plan/pairs plan/pieces
     plan/plan_log plan/planner tape/streamed_vjp)

@@ -26,6 +26,8 @@ NEWEST_PYTORCH = "2.16.0"
 PYTHON = "3.13"  # Of PyTorch's environment from conda-forge.
 PYTHON_TESTS = [
     "expecttest==0.3.0",
+    "llvmlite==0.50.0",
+    "safetensors==0.8.0",
     "pytest==9.2.0",
     "pytest-xdist==3.9.0",
     "scikit-build-core==1.2.1",

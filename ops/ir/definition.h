@@ -36,12 +36,6 @@ struct KeptValue {
   NodeId when = kNone;  ///< If set, it may be too large to keep, and is then streamed.
 };
 
-/// A call of scatter_over(), whose graph looks up each element's last writer.
-struct Overwrite {
-  NodeId base, terms;
-  NodeId last_writer;  ///< A Scatter with the call's indices.
-};
-
 /// One variant of an op, before it has derivatives and kernels.
 struct Definition {
   OpDescriptor op;  ///< Without variants.

@@ -36,6 +36,11 @@ bool reads_data(const Graph& graph, NodeId id) {
   return graph.any_of(id, [](const Node& node) { return node.is<ir::Load>(); });
 }
 
+Graph::Graph(std::vector<Node> nodes) : nodes_(std::move(nodes)) {
+  for (size_t id = 0; id < nodes_.size(); ++id)
+    ids_.emplace(serialize(nodes_[id]), static_cast<NodeId>(id));
+}
+
 NodeId Graph::intern(Node node) {
   const auto [entry, added] = ids_.emplace(serialize(node), static_cast<NodeId>(nodes_.size()));
   if (added) nodes_.push_back(std::move(node));
@@ -258,13 +263,11 @@ bool Graph::any_of(NodeId root, const std::function<bool(const Node&)>& test) co
 }
 
 void Graph::split_axis(int axis, int part) {
-  ids_.clear();
-  for (size_t id = 0; id < nodes_.size(); ++id) {
-    Node& node = nodes_[id];
+  for (Node& node : nodes_) {
     if (contains(node.axes, axis)) node.axes |= axis_bit(part);
     if (contains(node.over, axis)) node.over |= axis_bit(part);
-    ids_.emplace(serialize(node), static_cast<NodeId>(id));
   }
+  *this = Graph(std::move(nodes_));
 }
 
 }  // namespace halograd::internal

@@ -20,6 +20,10 @@ struct DefinitionError : std::runtime_error {
 
 class Graph {
  public:
+  Graph() = default;
+  /// The nodes keep their numbers.
+  explicit Graph(std::vector<Node> nodes);
+
   /// By value, since building further nodes moves the others.
   Node operator[](NodeId id) const { return nodes_.at(id); }
   [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }

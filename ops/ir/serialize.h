@@ -143,6 +143,13 @@ std::string serialize(T value) {
   return writer.bytes();
 }
 
+template <class T>
+T deserialize(std::string_view bytes) {
+  T value{};
+  Reader(bytes).read(value);
+  return value;
+}
+
 /// 64-bit FNV-1a.
 constexpr uint64_t checksum(std::string_view bytes, uint64_t hash = 0xCBF29CE484222325) {
   for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3;

@@ -44,10 +44,12 @@ struct AxisInfo {
   int pickers = 0;
   bool inserted = false;  ///< `picked_by` tells where this axis goes into the run, with size 1.
   bool rank_is_limit = false;  ///< More than `max_rank` dimensions are valid, but unsupported.
+  /// Where strides are known in advance: axes that differ in this number never share a loop.
+  int stretch = kNone;
 
   auto fields() {
     return std::tie(name, min_rank, max_rank, extent, sized_by, rank_of, whole, picked_by, picked,
-                    pickers, inserted, rank_is_limit);
+                    pickers, inserted, rank_is_limit, stretch);
   }
 };
 
@@ -92,6 +94,15 @@ struct Samples {
 /// Whether an input must be i8 or u8.
 enum class Bytes : uint8_t { No, Signed, Unsigned };
 
+/// A call of scatter_over(), whose graph looks up each element's last writer.
+struct Overwrite {
+  NodeId base = kNone;
+  NodeId terms = kNone;
+  NodeId last_writer = kNone;  ///< A Scatter with the call's indices.
+
+  auto fields() { return std::tie(base, terms, last_writer); }
+};
+
 /// A tensor that kernels read or write.
 struct Slot {
   std::string name;
@@ -117,11 +128,14 @@ struct Slot {
   /// rules, and the arm that a select does not take adds nothing.
   NodeId restated = kNone;
   Bytes bytes = Bytes::No;
+  Overwrite overwrite;     ///< If `value` is one.
+  bool is_frozen = false;  ///< An input that has the same values in every run of its program.
 
   auto fields() {
     return std::tie(name, role, type, shape, parameter, origin, layout_like, dtype_like,
                     joined_along, value, present, fill, broadcasts, differentiable, may_be_wider,
-                    converts, may_be_int32, may_be_bytes, samples, restated, bytes);
+                    converts, may_be_int32, may_be_bytes, samples, restated, bytes, overwrite,
+                    is_frozen);
   }
 
   [[nodiscard]] NodeId differentiable_value() const { return restated == kNone ? value : restated; }

@@ -39,10 +39,12 @@ struct Buffer {
   bool takes_bytes = false;            ///< And u8 and i8.
   bool takes_narrow_integers = false;  ///< The i64 kernel converts all integers, and bool.
   bool holds_pairs = false;            ///< Each f32 is the bits of two bf16. See Kernel::paired.
+  /// The kernel packs it once, into memory that its context keeps. See Slot::is_frozen.
+  bool is_kept = false;
 
   auto fields() {
     return std::tie(slot, dims, inner_stride, written, takes_16_bits, takes_bytes,
-                    takes_narrow_integers, holds_pairs);
+                    takes_narrow_integers, holds_pairs, is_kept);
   }
 };
 

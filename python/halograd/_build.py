@@ -111,7 +111,7 @@ def _diagnostics(log: str, wrapper: Path) -> str:
     return "\n".join(x for x in lines if not x.startswith(noise) and f"{wrapper.name}:1" not in x)
 
 
-def _package_folder(name: str) -> Path | None:
+def package_folder(name: str) -> Path | None:
     """Without importing it: Halide's module would load LLVM into this process."""
     spec = importlib.util.find_spec(name)
     return Path(spec.origin).parent if spec and spec.origin else None
@@ -119,7 +119,7 @@ def _package_folder(name: str) -> Path | None:
 
 def _program(name: str) -> str:
     """The environment's own copy comes first, whether or not the environment is activated."""
-    wheel = _package_folder(name)
+    wheel = package_folder(name)
     folders = [str(wheel / "data" / "bin")] if wheel else []
     folders += [sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)]
     found = shutil.which(name, path=os.pathsep.join(folders))
@@ -130,6 +130,6 @@ def _program(name: str) -> str:
 
 def _halide_settings() -> dict[str, Path]:
     """With Halide_ROOT, or with no wheel, CMake does the search."""
-    wheel = None if os.environ.get("Halide_ROOT") else _package_folder("halide")  # noqa: SIM112
+    wheel = None if os.environ.get("Halide_ROOT") else package_folder("halide")  # noqa: SIM112
     package = next(wheel.glob("lib*/cmake/Halide"), None) if wheel else None
     return {"Halide_DIR": package} if package else {}

@@ -23,7 +23,7 @@ _FAILED_WRITES = (errno.EACCES, errno.EDQUOT, errno.EFBIG, errno.ENOSPC, errno.E
 def pack_for(source: Path, tuning: Path | None = None, device: str | None = None) -> Path:
     """Builds it, unless this or another process has."""
     key = _key(source, tuning, device)
-    entry = _root() / key
+    entry = cache_root() / "packs" / key
     if pack := _intact_pack(entry, device):
         return pack
     try:
@@ -54,7 +54,7 @@ def _build_into(entry: Path, source: Path, tuning: Path | None, device: str | No
                 f"{source}{' or its table' if tuning else ''} changed while it was being built"
             )
         files = _with_twin(built, device)
-        pack = entry / f"{_digest(file.read_bytes() for file in files)}.hgpack"
+        pack = entry / f"{digest(file.read_bytes() for file in files)}.hgpack"
         for file, name in zip(files, _with_twin(pack, device), strict=True):
             file.replace(name)
         return pack
@@ -70,20 +70,20 @@ def _intact_pack(entry: Path, device: str | None) -> Path | None:
     """A pack is named for its bytes, so a damaged one is passed over and built again."""
     for pack in entry.glob("*.hgpack"):
         files = _with_twin(pack, device)
-        if pack.stem == _digest(file.read_bytes() for file in files if file.exists()):
+        if pack.stem == digest(file.read_bytes() for file in files if file.exists()):
             return pack
     return None
 
 
-def _root() -> Path:
+def cache_root() -> Path:
     cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(cache).absolute() / "halograd" / "packs"
+    return Path(cache).absolute() / "halograd"
 
 
 def _key(source: Path, tuning: Path | None, device: str | None) -> str:
     contents = [(device or "cpu").encode(), tuning.read_bytes() if tuning else b""]
     contents += [file.read_bytes() for file in _with_includes(source)]
-    return _digest([_sdk_and_processor().encode(), os.fsencode(source.name), *contents])
+    return digest([_sdk_and_processor().encode(), os.fsencode(source.name), *contents])
 
 
 def _with_includes(source: Path) -> list[Path]:
@@ -102,13 +102,16 @@ def _sdk_and_processor() -> str:
     """Machines may share a home folder, and kernels are built for the one that builds them."""
     walk = os.walk(SDK, followlinks=True)
     files = sorted(Path(folder, name) for folder, _, names in walk for name in names)
+    return digest([*processor(), *(file.read_bytes() for file in files)])
+
+
+def processor() -> list[bytes]:
     fields = rb"^(?:flags|Features|vendor_id|cpu family|model|CPU part)\s*:.*"
     features = re.findall(fields, Path("/proc/cpuinfo").read_bytes(), re.M)
-    processor = [platform.machine().encode(), *sorted(set(features))]
-    return _digest([*processor, *(file.read_bytes() for file in files)])
+    return [platform.machine().encode(), *sorted(set(features))]
 
 
-def _digest(parts: Iterable[bytes]) -> str:
+def digest(parts: Iterable[bytes]) -> str:
     whole = hashlib.sha256()
     for part in parts:
         whole.update(hashlib.sha256(part).digest())

@@ -53,15 +53,6 @@ Sizes sizes_of(nb::handle values) {
   return sizes;
 }
 
-hg_dtype to_dlpack(DType dtype) {
-  const uint8_t code = dtype == DType::Bool   ? HG_BOOL
-                       : dtype == DType::U8   ? HG_UINT
-                       : dtype == DType::BF16 ? HG_BFLOAT
-                       : is_floating(dtype)   ? HG_FLOAT
-                                              : HG_INT;
-  return {code, static_cast<uint8_t>(8 * element_size(dtype)), 1};
-}
-
 Tensor borrow_dlpack(const hg_tensor& tensor, bool takes_cuda) {
   Device device;
   if (takes_cuda && tensor.device.device_type == HG_CUDA) {
@@ -71,7 +62,7 @@ Tensor borrow_dlpack(const hg_tensor& tensor, bool takes_cuda) {
                 takes_cuda ? "is neither on the CPU nor on a CUDA device" : "is not on the CPU");
   }
   const auto* dtype = std::find_if(kAllDTypes.begin(), kAllDTypes.end(), [&](DType candidate) {
-    const hg_dtype own = to_dlpack(candidate);
+    const hg_dtype own = internal::c_dtype(candidate);
     return own.code == tensor.dtype.code && own.bits == tensor.dtype.bits &&
            tensor.dtype.lanes == 1;
   });

@@ -11,6 +11,7 @@
 
 #include "halograd/halograd.h"
 #include "halograd/op.h"
+#include "runtime/base/c_calls.h"
 
 namespace halograd::python {
 
@@ -61,7 +62,6 @@ class Host {
 };
 
 Sizes sizes_of(nb::handle values);
-hg_dtype to_dlpack(DType dtype);
 /// Refuses other devices than the CPU and those taken, and dtypes that halograd lacks.
 Tensor borrow_dlpack(const hg_tensor& tensor, bool takes_cuda = false);
 
@@ -82,6 +82,7 @@ void bind_numpy(nb::module_& module);
 void bind_torch(nb::module_& module);
 void bind_batches(nb::class_<Host>& host);
 void bind_derivatives(nb::class_<Host>& host);
+void bind_graphs(nb::module_& module, nb::class_<Host>& host);
 void bind_symbolic(nb::module_& module, nb::class_<Host>& host);
 
 }  // namespace halograd::python

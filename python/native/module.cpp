@@ -170,6 +170,7 @@ NB_MODULE(_native, module) {
   nb::class_<Host> host(module, "Host");
   bind_batches(host);
   bind_derivatives(host);
+  bind_graphs(module, host);
   bind_symbolic(module, host);
   bind_numpy(module);
   bind_torch(module);

@@ -54,7 +54,7 @@ nb::object export_as(const Tensor& tensor) {
   const nb::capsule owner(new Tensor(tensor),
                           [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  const hg_dtype dtype = to_dlpack(tensor.dtype());
+  const hg_dtype dtype = internal::c_dtype(tensor.dtype());
   return nb::ndarray<Framework>(tensor.raw_data(), shape.size(), shape.data(), owner,
                                 tensor.strides().data(), {dtype.code, dtype.bits, dtype.lanes},
                                 nb::device::cpu::value)

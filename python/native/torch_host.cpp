@@ -123,14 +123,19 @@ TorchHost::TorchHost(const nb::module_& torch, nb::callable resize, nb::callable
   if (takes_cuda_) use_torch_cuda(cuda);
 }
 
-Tensor TorchHost::view(nb::handle value, bool /*written*/, Loans& /*loans*/) const {
-  if (!PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject*>(tensor_type_.ptr())))
-    return {};
+hg_tensor TorchHost::described(nb::handle value) const {
   hg_tensor raw{};
   if (exchange_->view(value.ptr(), &raw) != 0) {
     PyErr_Clear();
     throw Error(ErrorKind::Unsupported, "is not a strided tensor with memory of its own");
   }
+  return raw;
+}
+
+Tensor TorchHost::view(nb::handle value, bool /*written*/, Loans& /*loans*/) const {
+  if (!PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject*>(tensor_type_.ptr())))
+    return {};
+  const hg_tensor raw = described(value);
   Tensor tensor = borrow_dlpack(raw, takes_cuda_);
   if (!internal::has_values(tensor)) throw Error(ErrorKind::Unsupported, "has no memory");
   if (is_neg_(value).ptr() == Py_True) throw Error(ErrorKind::Unsupported, "is lazily negated");
@@ -153,7 +158,7 @@ nb::object TorchHost::adopt(const Tensor& tensor) const {
                                     {held->raw_data(),
                                      {HG_CPU, 0},
                                      held->rank(),
-                                     to_dlpack(held->dtype()),
+                                     internal::c_dtype(held->dtype()),
                                      const_cast<int64_t*>(held->shape().data()),
                                      const_cast<int64_t*>(held->strides().data()),
                                      0}};
@@ -247,6 +252,7 @@ void bind_torch(nb::module_& module) {
         internal::ask_for_huge_pages(reinterpret_cast<void*>(address), bytes);
       });
   bind_torch_calls(host);
+  bind_torch_programs(module, host);
   bind_torch_shortcuts(module);
 }
 

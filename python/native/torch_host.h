@@ -24,6 +24,8 @@ class TorchHost : public Host {
   [[nodiscard]] nb::object dtype_object(DType dtype) const override;
   [[nodiscard]] PyObject* invalid_argument() const override { return PyExc_RuntimeError; }
 
+  /// The value must be a tensor. What this points to lasts until that is changed.
+  [[nodiscard]] hg_tensor described(nb::handle value) const;
   /// Gives memory to a tensor that has none, and gives PyTorch's tensor for it. The memory is
   /// PyTorch's, so that it can be resized and shared like any other.
   [[nodiscard]] nb::object allocate(Tensor& tensor, Device device) const;
@@ -50,6 +52,7 @@ int64_t run_for_aten(const TorchHost& host, const Op& op, const nb::list& values
                      nb::list& results, bool in_place);
 
 void bind_torch_shortcuts(nb::module_& module);
+void bind_torch_programs(nb::module_& module, nb::class_<TorchHost, Host>& host);
 void bind_torch_calls(nb::class_<TorchHost, Host>& host);
 
 }  // namespace halograd::python

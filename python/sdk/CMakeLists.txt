@@ -19,6 +19,11 @@ _halograd_ship(${CMAKE_CURRENT_SOURCE_DIR}/project/CMakeLists.txt ${sdk})
 foreach(part ops runtime schedules)
   _halograd_ship(${root}/${part}/include ${sdk}/${part})
 endforeach()
+# An exported model is built from these, for its own processor.
+foreach(part base compiled device model packs plan shapes tensor)
+  _halograd_ship(${root}/runtime/${part} ${sdk}/runtime)
+endforeach()
+_halograd_ship(${root}/ops/ir ${sdk}/ops)
 foreach(table cpu gpu)
   _halograd_ship(${root}/schedules/tuning/${table}.txt ${sdk}/schedules/tuning)
 endforeach()
@@ -27,18 +32,19 @@ foreach(file HalogradGenerators.cmake HalogradOps.cmake pack_index.cpp.in)
   _halograd_ship(${root}/cmake/${file} ${sdk}/cmake)
 endforeach()
 
-install(TARGETS halograd_compiler halograd_generator DESTINATION ${sdk}/lib COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS halograd_compile halograd_compiler halograd_generator DESTINATION ${sdk}/lib COMPONENT python EXCLUDE_FROM_ALL)
 set(lib ${PROJECT_BINARY_DIR}/python/${sdk}/lib)
 file(MAKE_DIRECTORY ${lib})
 set(links "")
-foreach(library compiler.so generator.a)
-  cmake_path(GET library STEM stem)
+foreach(target halograd_compile halograd_compiler halograd_generator)
+  get_target_property(type ${target} TYPE)
+  set(link ${lib}/${CMAKE_${type}_PREFIX}${target}${CMAKE_${type}_SUFFIX})
   add_custom_command(
-    OUTPUT ${lib}/libhalograd_${library}
-    COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:halograd_${stem}> ${lib}/libhalograd_${library}
-    DEPENDS halograd_${stem}
+    OUTPUT ${link}
+    COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:${target}> ${link}
+    DEPENDS ${target}
     VERBATIM)
-  list(APPEND links ${lib}/libhalograd_${library})
+  list(APPEND links ${link})
 endforeach()
 add_custom_target(halograd_sdk DEPENDS ${links})
 add_dependencies(halograd_python halograd_sdk)

@@ -4,6 +4,7 @@
 #include "halograd/halograd.h"
 #include "halograd/runtime.h"
 #include "runtime/api/text.h"
+#include "runtime/base/c_calls.h"
 #include "runtime/base/errors.h"
 #include "runtime/base/thread_pool.h"
 #include "runtime/call/deliveries.h"
@@ -13,30 +14,6 @@
 
 namespace halograd::internal {
 namespace {
-
-/// Fixed in size, so that reporting a lack of memory needs none.
-thread_local std::array<char, 1024> last_error{};
-
-hg_status report(hg_status status, const char* message) noexcept {
-  std::strncpy(last_error.data(), message, last_error.size() - 1);
-  return status;
-}
-
-template <class Body>
-hg_status guarded(Body body) noexcept {
-  try {
-    body();
-    return HG_OK;
-  } catch (const Error& error) {
-    return report(static_cast<hg_status>(error.kind()), error.what());
-  } catch (const std::bad_alloc&) {
-    return report(HG_OUT_OF_MEMORY, "out of memory");
-  } catch (const std::exception& error) {
-    return report(HG_INTERNAL_ERROR, error.what());
-  } catch (...) {
-    return report(HG_INTERNAL_ERROR, "a callback threw an exception");
-  }
-}
 
 thread_local Scratch scratch;
 
@@ -50,12 +27,6 @@ hg_status computing(Body body) noexcept {
   const hg_status status = guarded(body);
   active_scratch() = nullptr;
   return status;
-}
-
-hg_dtype c_dtype(DType dtype) {
-  constexpr std::array<uint8_t, kAllDTypes.size()> kCodes = {
-      HG_BOOL, HG_UINT, HG_INT, HG_INT, HG_INT, HG_INT, HG_FLOAT, HG_BFLOAT, HG_FLOAT, HG_FLOAT};
-  return {kCodes.at(static_cast<size_t>(dtype)), static_cast<uint8_t>(8 * element_size(dtype)), 1};
 }
 
 Device device_from(std::string_view op, std::string_view argument, hg_device given) {
@@ -377,11 +348,7 @@ hg_status hg_load_pack(const char* path) {
 }
 
 hg_status hg_set_thread_pool(const hg_thread_pool* pool) {
-  return guarded([&] {
-    if (pool != nullptr && pool->parallel_for == nullptr)
-      fail("hg_set_thread_pool", "parallel_for", "is NULL");
-    halograd::internal::set_thread_pool(pool);
-  });
+  return guarded([&] { halograd::internal::set_thread_pool(pool); });
 }
 
 hg_status hg_set_allocator(const hg_allocator* allocator) {

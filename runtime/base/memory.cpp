@@ -60,6 +60,8 @@ void* from_system(size_t bytes) {
   return memory;
 }
 
+size_t padded(size_t bytes) { return (bytes / kAlignment + 3) * kAlignment; }
+
 class Cache {
  public:
   static Cache& instance() {
@@ -205,7 +207,8 @@ Header* from_cache(size_t bytes) {
 }
 
 Header* from_anywhere(size_t bytes, internal::Scratch* scratch) {
-  if (scratch != nullptr) {
+  const bool has_source = scratch != nullptr && scratch->source.allocate != nullptr;
+  if (scratch != nullptr && !has_source) {
     // Each block is aligned within its own share, so the total does not depend on the address.
     size_t room = bytes + kAlignment;
     const size_t start = scratch->requested.fetch_add(room);
@@ -214,7 +217,7 @@ Header* from_anywhere(size_t bytes, internal::Scratch* scratch) {
       return new (std::align(kAlignment, bytes, share, room)) Header{.owner = kScratchOwner};
     }
   }
-  const hg_allocator callers = Cache::instance().callers_allocator();
+  const hg_allocator callers = has_source ? scratch->source : Cache::instance().callers_allocator();
   if (callers.allocate == nullptr) return from_cache(bytes);
   void* memory = callers.allocate(callers.user, bytes, kAlignment);
   return memory == nullptr ? nullptr : new (memory) Header{.owner = callers};
@@ -230,9 +233,22 @@ internal::Scratch*& internal::active_scratch() {
 void* internal::allocate(size_t bytes, Scratch* scratch) noexcept {
   if (bytes > kLargestRequest) return nullptr;
   if (const ExactAllocator* exact = exact_allocator) return exact->allocate(bytes);
-  const size_t padded = (bytes / kAlignment + 3) * kAlignment;
-  Header* header = from_anywhere(padded, scratch);
+  Header* header = from_anywhere(padded(bytes), scratch);
   return header == nullptr ? nullptr : reinterpret_cast<char*>(header) + kAlignment;
+}
+
+internal::OwnedMemory internal::allocate_owned(size_t bytes) noexcept {
+  return OwnedMemory(bytes > kLargestRequest ? nullptr
+                                             : static_cast<char*>(from_system(padded(bytes))));
+}
+
+void* internal::allocate_in(OwnedMemory& owner, size_t bytes) noexcept {
+  if (owner == nullptr) {
+    owner = allocate_owned(bytes);
+    if (owner == nullptr) return nullptr;
+    new (owner.get()) Header{.owner = kScratchOwner};
+  }
+  return owner.get() + kAlignment;
 }
 
 void* internal::allocate_or_refuse(std::string_view op, std::string_view what, size_t bytes) {

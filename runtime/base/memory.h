@@ -3,7 +3,10 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdlib>
+#include <memory>
 #include <string_view>
+#include <utility>
 
 #include "halograd/halograd.h"
 
@@ -14,16 +17,38 @@ struct Scratch {
   char* memory = nullptr;
   size_t capacity = 0;
   std::atomic<size_t> requested{0};  ///< Goes on counting past the capacity.
+  hg_allocator source{};             ///< If set, it has all requests instead, those of tasks too.
 };
 
 /// That of the C call which this thread is running, or null.
 Scratch*& active_scratch();
+
+/// Has this thread's requests go to `scratch`, for as long as it lives.
+class UseScratch {
+ public:
+  explicit UseScratch(Scratch* scratch) : outer_(std::exchange(active_scratch(), scratch)) {}
+  UseScratch(const UseScratch&) = delete;
+  UseScratch& operator=(const UseScratch&) = delete;
+  ~UseScratch() { active_scratch() = outer_; }
+
+ private:
+  Scratch* outer_;
+};
 
 /// From `scratch` while that lasts. Null if there is no memory.
 void* allocate(size_t bytes, Scratch* scratch = active_scratch()) noexcept;
 /// Throws instead. `what` is the op's argument in the message.
 void* allocate_or_refuse(std::string_view op, std::string_view what, size_t bytes);
 void release(void* memory) noexcept;
+
+struct Free {
+  void operator()(char* memory) const { std::free(memory); }
+};
+using OwnedMemory = std::unique_ptr<char, Free>;
+/// Aligned as by allocate(), but straight from the system. Null if there is no memory.
+OwnedMemory allocate_owned(size_t bytes) noexcept;
+/// The same in `owner`, as memory that release() takes and leaves alone.
+void* allocate_in(OwnedMemory& owner, size_t bytes) noexcept;
 
 /// For the search for faults: it gets all requests, with no header and no padding.
 struct ExactAllocator {

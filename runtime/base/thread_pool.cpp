@@ -16,6 +16,7 @@
 
 #include "halograd/runtime.h"
 #include "runtime/base/cpu_limits.h"
+#include "runtime/base/errors.h"
 #include "runtime/base/memory.h"
 
 namespace halograd {
@@ -238,6 +239,11 @@ void* allocate_for_kernel(void* context, size_t bytes) {
   return nullptr;
 }
 
+void* keep_for_kernel(void* context, size_t bytes) {
+  internal::OwnedMemory* kept = static_cast<internal::KernelContext*>(context)->kept;
+  return kept == nullptr ? allocate_for_kernel(context, bytes) : allocate_in(*kept, bytes);
+}
+
 void release_for_kernel(void* memory) {
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
   const auto address = reinterpret_cast<uintptr_t>(memory);
@@ -268,7 +274,9 @@ const hg_thread_pool* kept_copy(const hg_thread_pool& pool) {
 }  // namespace
 
 internal::KernelContext internal::kernel_context(bool threaded) {
-  KernelContext context{{allocate_for_kernel, release_for_kernel, serial_for, 1}, active_scratch()};
+  KernelContext context{
+      {allocate_for_kernel, release_for_kernel, serial_for, 1, nullptr, keep_for_kernel},
+      active_scratch()};
   if (!threaded || inside_task) return context;
   const hg_thread_pool* pool = callers_pool;
   if (pool != nullptr) context.callers_pool = *pool;
@@ -294,7 +302,10 @@ void internal::parallel_for(int64_t count, bool threaded,
     std::atomic<bool> failed{false};
     std::exception_ptr failure;
   } loop{task, count, (count + kMostTasks - 1) / kMostTasks};
-  const hg_task run_some = [](void* /*context*/, int number, uint8_t* closure) {
+  const hg_task run_some = [](void* context, int number, uint8_t* closure) {
+    Scratch* callers = static_cast<KernelContext*>(context)->scratch;
+    const bool has_source = callers != nullptr && callers->source.allocate != nullptr;
+    const UseScratch scratch(has_source ? callers : active_scratch());
     Loop& own = *reinterpret_cast<Loop*>(closure);
     const bool outer = std::exchange(inside_task, true);
     try {
@@ -314,6 +325,8 @@ void internal::parallel_for(int64_t count, bool threaded,
 }
 
 void internal::set_thread_pool(const hg_thread_pool* pool) {
+  if (pool != nullptr && pool->parallel_for == nullptr)
+    fail("set_thread_pool", "parallel_for", "is NULL");
   callers_pool = pool == nullptr ? nullptr : kept_copy(*pool);
 }
 

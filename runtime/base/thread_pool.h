@@ -13,6 +13,7 @@ struct KernelContext {
   hg_kernel_context hooks;
   Scratch* scratch;
   hg_thread_pool callers_pool;
+  OwnedMemory* kept;  ///< For `hooks.keep`. If it is null, nothing is kept.
 };
 
 /// If `threaded` is false, the kernel stays on this thread.
@@ -21,6 +22,11 @@ KernelContext kernel_context(bool threaded);
 /// Calls `task` for each index in [0, count), and passes on an exception of any of them. Kernels
 /// that a threaded task calls stay on its thread.
 void parallel_for(int64_t count, bool threaded, const std::function<void(int64_t)>& task);
+/// The same with no allocation, which a std::function of more than a reference may need.
+template <class Task>
+void parallel_for(int64_t count, bool threaded, const Task& task) {
+  parallel_for(count, threaded, std::function<void(int64_t)>(std::cref(task)));
+}
 
 /// Null restores our own threads.
 void set_thread_pool(const hg_thread_pool* pool);

@@ -230,7 +230,7 @@ class Blocks final : public Instruction {
     }
     const Plan& plan = plans_.at(kind);
     buffers.resize(plan.buffer_count());
-    plan.run(buffers, by_axis);
+    plan.run(buffers, by_axis, state.kept);
   }
 
   std::vector<Cut> cuts_;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ops/ir/stored_dtypes.h"
+#include "runtime/base/errors.h"
 #include "runtime/base/thread_pool.h"
 #include "runtime/plan/plan_log.h"
 
@@ -155,7 +156,11 @@ Address Fit::stage(Plan& plan, const Passage& passage, const Geometry::View& sou
 void Fit::emit(Plan& plan, hg_kernel entry) const {
   const Plan::Scope scope(plan);
   auto call = std::make_unique<KernelCall>(plan, entry, touched() >= kFewestThreadedElements);
-  for (size_t loop = 0; loop < loop_dims_.size(); ++loop) call->add_extent(extent(loop));
+  for (size_t loop = 0; loop < loop_dims_.size(); ++loop) {
+    if (const int fixed = kernel_->loops[loop].fixed; fixed != 0 && fixed != extent(loop))
+      fail(plan.op(), "its tensors", "need a cut of a fixed loop", ErrorKind::Unsupported);
+    call->add_extent(extent(loop));
+  }
   for (const NodeId scalar : kernel_->scalars)
     call->add_scalar(plan.add_scalar(geometry_->call, geometry_->entry, scalar));
 
@@ -170,6 +175,7 @@ void Fit::emit(Plan& plan, hg_kernel entry) const {
                             ? plan.add_temporary(passage.elements, passage.dtype)
                             : stage(plan, passage, view));
     call->add_buffer(addresses.back(), passage.dims, stored_code_of(passage.dtype));
+    if (buffer.is_kept && !passage.staged) call->keep_buffer();
     const Slot& slot = geometry_->call.variant->slots[buffer.slot];
     if (buffer.written && is_on_device() && depends_on_order(geometry_->call, *kernel_, slot))
       plan.note_unordered_sum(slot.role == Role::Temporary ? "its result" : slot.name.c_str());

@@ -24,9 +24,18 @@ double cost(const Fit& fit) {
          static_cast<double>(fit.touched()) * std::max({1.0, kVector / inner, lookups});
 }
 
+thread_local KernelSurvey* survey = nullptr;
+
+int general_entry(const Kernel& form, const BoundCall& call) {
+  return form.entries[entry_index(arithmetic_of(call.dtype), ShapeClass::Any)];
+}
+
+bool is_built(int entry, const BoundCall& call) {
+  return entry != kNone && (survey != nullptr || call.op.file->kernels[entry] != nullptr);
+}
+
 bool is_candidate(const Kernel& form, const BoundCall& call) {
-  return form.paired == 0 &&
-         form.entries[entry_index(arithmetic_of(call.dtype), ShapeClass::Any)] != kNone;
+  return form.paired == 0 && is_built(general_entry(form, call), call);
 }
 
 bool has_its_extents(const Kernel& route, const Geometry& geometry) {
@@ -53,7 +62,9 @@ Fit choose_form(const Geometry& geometry, const Step& step) {
       keep_cheaper(best, {geometry, form});
   }
   Fit first(geometry, step.forms[0]);
-  return std::move(best && cost(*best) < cost(first) ? *best : first);
+  const bool loses =
+      best && (cost(*best) < cost(first) || !is_candidate(step.forms[0], geometry.call));
+  return std::move(loses ? *best : first);
 }
 
 std::optional<Fit> choose_route(const Geometry& geometry, const Step& step) {
@@ -75,14 +86,25 @@ bool beats_plain_forms(const Fit& route, const Geometry& geometry, const Step& s
 
 hg_kernel choose_entry(const Fit& fit) {
   const BoundCall& call = fit.geometry().call;
-  const int entry = entry_for(fit.kernel(), arithmetic_of(call.dtype),
-                              [&](int loop) { return fit.extent(loop); });
-  if (entry == kNone) {
+  const int general = general_entry(fit.kernel(), call);
+  int entry = entry_for(fit.kernel(), arithmetic_of(call.dtype),
+                        [&](int loop) { return fit.extent(loop); });
+  if (!is_built(entry, call)) entry = general;
+  if (!is_built(entry, call)) {
     fail(call.op.name, call.op.parameters[0].name,
          std::string("this build has no kernel for ") + dtype_name(call.dtype),
          ErrorKind::Unsupported);
   }
+  if (survey != nullptr) survey->entries.insert({{&call.op, general}, {&call.op, entry}});
   return call.op.file->kernels[entry];
+}
+
+KernelSurvey::KernelSurvey(bool for_any_size) : for_any_size_(for_any_size) { survey = this; }
+KernelSurvey::~KernelSurvey() { survey = nullptr; }
+
+void KernelSurvey::note_step(const Geometry& geometry, const Step& step) {
+  if (survey == nullptr || !survey->for_any_size_ || step.forms.empty()) return;
+  choose_entry(choose_form(geometry, step));
 }
 
 }  // namespace halograd::internal

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "runtime/plan/fit.h"
 
@@ -19,5 +20,23 @@ bool beats_plain_forms(const Fit& route, const Geometry& geometry, const Step& s
 
 /// The form's compiled code for the call's dtype.
 hg_kernel choose_entry(const Fit& fit);
+
+/// A program compiles only the kernels that its plans take. While a survey lives, this thread plans
+/// as if all were there, and notes those that it takes. Such plans must not run.
+class KernelSurvey {
+ public:
+  /// With `for_any_size`, each step also gets a kernel that serves all sizes.
+  explicit KernelSurvey(bool for_any_size);
+  KernelSurvey(const KernelSurvey&) = delete;
+  KernelSurvey& operator=(const KernelSurvey&) = delete;
+  ~KernelSurvey();
+
+  static void note_step(const Geometry& geometry, const Step& step);
+
+  std::set<std::pair<const LoadedOp*, int>> entries;
+
+ private:
+  bool for_any_size_;
+};
 
 }  // namespace halograd::internal

@@ -4,6 +4,7 @@
 #include "runtime/base/inline_vector.h"
 #include "runtime/base/thread_pool.h"
 #include "runtime/device/kernel_context.h"
+#include "runtime/plan/kept_stages.h"
 
 namespace halograd::internal {
 namespace {
@@ -62,6 +63,12 @@ void KernelCall::add_buffer(Address address, std::span<const BufferDim> dims, ui
     dims_.push_back({0, narrowed(dim.extent), narrowed(dim.stride), 0});
 }
 
+void KernelCall::keep_buffer() {
+  kept_ = buffers_.back().address;
+  for (const Dimension& dim : std::span(dims_).subspan(buffers_.back().first_dim))
+    kept_layout_ = hashed(hashed(kept_layout_, dim.extent), dim.stride);
+}
+
 template <bool OnDevice>
 inline int KernelCall::call(void* context, const RunState& state) const {
   InlineVector<const void*, 48> arguments;
@@ -87,8 +94,20 @@ inline int KernelCall::call(void* context, const RunState& state) const {
 void KernelCall::run(const RunState& state) const {
   if (on_device_) [[unlikely]]
     return run_on_device(state);
+  if (state.kept != nullptr && kept_.buffer != kNone) return run_keeping(state);
   KernelContext context = kernel_context(threaded_);
   if (const int status = call<false>(&context, state)) refuse(status);
+}
+
+void KernelCall::run_keeping(const RunState& state) const {
+  KeptStages::Stage& stage = state.kept->find(kernel_, state.at(kept_), kept_layout_);
+  std::unique_lock lock(stage.filling, std::defer_lock);
+  if (!stage.is_filled) lock.lock();
+  KernelContext context = kernel_context(threaded_);
+  context.kept = &stage.memory;
+  context.hooks.is_kept = stage.is_filled ? 1 : 0;
+  if (const int status = call<false>(&context, state)) refuse(status);
+  if (lock.owns_lock()) stage.is_filled = true;
 }
 
 void KernelCall::run_on_device(const RunState& state) const {

@@ -39,6 +39,8 @@ class KernelCall final : public Instruction {
   void add_scalar(size_t place) { scalars_.push_back(place); }
   void add_buffer(Address address, std::span<const BufferDim> dims,
                   uint32_t stored = HG_STORED_AS_COMPUTED);
+  /// Has the kernel pack the latest buffer only once in a program.
+  void keep_buffer();
   void run(const RunState& state) const override;
 
  private:
@@ -58,12 +60,15 @@ class KernelCall final : public Instruction {
   template <bool OnDevice>
   [[gnu::always_inline]] inline int call(void* context, const RunState& state) const;
   [[gnu::noinline]] void run_on_device(const RunState& state) const;
+  [[gnu::noinline]] void run_keeping(const RunState& state) const;
   [[noreturn]] void refuse(int status) const;
 
   std::string_view op_;
   hg_kernel kernel_;
   bool threaded_;
   bool on_device_;
+  Address kept_;
+  uint64_t kept_layout_ = 0;
   std::vector<int32_t> extents_;
   std::vector<size_t> scalars_;
   std::vector<Buffer> buffers_;

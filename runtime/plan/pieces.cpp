@@ -63,6 +63,10 @@ class AlongAxis {
 };
 
 bool can_cut(const Variant& variant, const Step& step, int axis) {
+  const auto is_fixed = [&](const Loop& loop) {
+    return loop.fixed != 0 && contains(loop.axes, axis);
+  };
+  if (std::ranges::any_of(step.forms[0].loops, is_fixed)) return false;
   const AlongAxis along(variant, axis);
   return std::ranges::all_of(step.writes, [&](int slot) {
     // The pieces of a sum would each need the result so far.

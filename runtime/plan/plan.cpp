@@ -99,7 +99,8 @@ void Plan::evaluate_scalars(std::span<KernelScalar> scalars,
     scalars[place] = scalar_of(*owner_, *entry, node, block_starts);
 }
 
-void Plan::run(std::span<char*> buffers, std::span<const int64_t> block_starts) const {
+void Plan::run(std::span<char*> buffers, std::span<const int64_t> block_starts,
+               KeptStages* kept) const {
   InlineVector<KernelScalar, 32> of_block;
   if (!block_starts.empty()) {
     of_block.append(scalars_);
@@ -116,7 +117,7 @@ void Plan::run(std::span<char*> buffers, std::span<const int64_t> block_starts) 
     ++temporaries.end;
   }
 
-  const RunState state{buffers.data(), scalars};
+  const RunState state{buffers.data(), scalars, kept};
   for (const std::unique_ptr<Instruction>& instruction : code_) instruction->run(state);
 }
 

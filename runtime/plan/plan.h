@@ -32,12 +32,15 @@ union KernelScalar {
   double real;
 };
 
+class KeptStages;
+
 /// What differs between the runs of a plan.
 struct RunState {
   [[nodiscard]] char* at(Address address) const { return buffers[address.buffer] + address.offset; }
 
   char* const* buffers;
   const KernelScalar* scalars;
+  KeptStages* kept = nullptr;  ///< Of a program.
 };
 
 class Instruction {
@@ -104,7 +107,8 @@ class Plan {
   [[nodiscard]] size_t buffer_count() const { return given_ + kOwnBuffers + temporaries_.size(); }
   /// `buffers` has buffer_count() entries, and starts with the given ones. All temporaries are
   /// allocated before anything is written. `block_starts` is by axis.
-  void run(std::span<char*> buffers, std::span<const int64_t> block_starts = {}) const;
+  void run(std::span<char*> buffers, std::span<const int64_t> block_starts = {},
+           KeptStages* kept = nullptr) const;
 
  private:
   static constexpr int kOwnBuffers = 2;  // The constants, and nothing().

@@ -179,6 +179,7 @@ void plan_step(Plan& plan, const Geometry& geometry, const Step& step) {
          std::string("is on ") + kind_name(plan.device()) + ", but only the CPU sorts",
          ErrorKind::Unsupported);
   }
+  KernelSurvey::note_step(geometry, step);
   if (std::ranges::all_of(step.writes, [&](int slot) { return geometry.views[slot].empty; }))
     return;
   if (step.sorts != kNone) return plan_sort(plan, geometry, step);

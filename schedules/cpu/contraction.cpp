@@ -63,9 +63,11 @@ class ContractionSchedule {
          max(1, knobs_.block_elements / tile_elements / clamp(column_tiles, 1, most_across)),
          lowering_.size(batch_) * splits_, depth_});
     const int band_tiles = turns_a_ ? kBandTiles : 1;
-    Func panels =
-        pack_panels(lowering_, in_chunk(blocks, c_.b, n_),
-                    blocks.first_column_tile(task_) * shape_.width, blocks.across, shape_.width);
+    Func panels = lowering_.is_kept(c_.b)
+                      ? keep_panels(column_tiles)
+                      : pack_panels(lowering_, in_chunk(blocks, c_.b, n_),
+                                    blocks.first_column_tile(task_) * shape_.width, blocks.across,
+                                    shape_.width);
     Func rows =
         turns_a_ ? pack_bands(lowering_, in_chunk(blocks, c_.a, m_),
                               blocks.first_row_tile(task_) * shape_.rows, kBandTiles * shape_.rows)
@@ -111,7 +113,7 @@ class ContractionSchedule {
         .parallel(task)
         .never_partition_all();
     tile.compute_at(sums, across);
-    panels.compute_at(sums, chunk);
+    if (!lowering_.is_kept(c_.b)) panels.compute_at(sums, chunk);
     rows.compute_at(sums, turns_a_ ? down : task);
     if (splits_sum_) finish_splits(sums);
   }
@@ -171,6 +173,26 @@ class ContractionSchedule {
     return {node, own, k_, length_, at, {chunk_, task_}};
   }
 
+  /// All panels, as a Func of (lane, term, panel, chunk, matrix).
+  Func keep_panels(const Expr& column_tiles) {
+    const Var matrix("matrix");
+    const Expr first = min(chunk_ % chunks_in_run_ * length_, run_ - length_);
+    Point point = point_at(matrix, {{n_, min(across_ * shape_.width + lane_, columns_ - 1)},
+                                    {k_, first + term_},
+                                    {c_.k & ~k_, chunk_ / chunks_in_run_}});
+    Func panels = lowering_.packed(c_.b, "panels");
+    panels(lane_, term_, across_, chunk_, matrix) = lowering_.value(c_.b, point);
+    panels.compute_root()
+        .bound(lane_, 0, shape_.width)
+        .bound(term_, 0, length_)
+        .bound(across_, 0, column_tiles)
+        .bound(chunk_, 0, chunks_)
+        .bound(matrix, 0, batches())
+        .parallel(across_)
+        .never_partition_all();
+    return panels;
+  }
+
   /// The rows of a block, where those past the end repeat the last one. Seeing their formulas, LLVM
   /// would step a pointer for each row of a tile.
   Func list_rows(const Blocks& blocks) {
@@ -199,7 +221,9 @@ class ContractionSchedule {
       return lowering_.value(c_.a, point);
     };
     const auto b = [&](const Expr& lane, const Expr& /*row*/, const Expr& term) -> Expr {
-      return panels(lane, past_skipped(term), across_, chunk_, task_);
+      if (!lowering_.is_kept(c_.b)) return panels(lane, past_skipped(term), across_, chunk_, task_);
+      return panels(lane, past_skipped(term), blocks.first_column_tile(task_) + across_, chunk_,
+                    blocks.matrix(task_));
     };
     const Expr first_column = (blocks.first_column_tile(task_) + across_) * shape_.width;
     return multiply_tile(

@@ -301,7 +301,7 @@ class DepthwiseSchedule {
     Point point = tap_at(row_);
     lowering_.place(point, c_.features, feature_);
     lowering_.place(point, c_.groups, along_rows_ ? vector_ : first_group(vector_) + lane_);
-    Func weights("weights");
+    Func weights = lowering_.packed(c_.contraction.b, "weights");
     weights(lane_, row_, vector_, feature_) = lowering_.value(c_.contraction.b, point);
     weights.compute_root()
         .bound(lane_, 0, along_rows_ ? 1 : lanes_)

@@ -404,7 +404,7 @@ class WinogradSchedule {
     constexpr int kTaskChannels = 16;
     const Var channel("channel");
     const Var group("group");
-    Func filters("filters");
+    Func filters = lowering_.packed(c_.contraction.b, "filters");
     Point point;
     lowering_.place(point, c_.groups, group);
     lowering_.place(point, c_.channels, channel);

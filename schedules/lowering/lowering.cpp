@@ -7,6 +7,7 @@
 #include "ops/math/rare_branch.h"
 #include "ops/math/vector_math.h"
 #include "schedules/lowering/stages.h"
+#include "schedules/passes/kept_stage.h"
 #include "schedules/passes/prefetch.h"
 
 namespace halograd::internal {
@@ -119,6 +120,20 @@ std::vector<Var> Lowering::vars(AxisSet loops) {
   std::vector<Var> all;
   for (const int loop : members(loops)) all.push_back(var(loop));
   return all;
+}
+
+Expr Lowering::extent(int loop) const {
+  const int fixed = kernel_.kernel.loops[loop].fixed;
+  return fixed == 0 ? Expr(extents_[loop]) : Expr(fixed);
+}
+
+bool Lowering::is_kept(NodeId id) const {
+  const Node node = graph()[id];
+  return node.is<ir::Load>() && kernel_.kernel.buffers[node.as<ir::Load>().slot].is_kept;
+}
+
+Func Lowering::packed(NodeId operand, const std::string& name) const {
+  return Func(is_kept(operand) ? kKeptStage : name);
 }
 
 Expr Lowering::size(AxisSet loops) const {
@@ -524,6 +539,7 @@ Halide::Pipeline Lowering::pipeline() const {
   Halide::Pipeline pipeline(outputs);
   branch_on_rare_paths(pipeline);
   resolve_markers(pipeline, sizes_);
+  if (std::ranges::any_of(kernel_.kernel.buffers, &Buffer::is_kept)) keep_stage(pipeline);
   for (const Expr& condition : requirements_) pipeline.add_requirement(condition);
   return pipeline;
 }

@@ -48,7 +48,7 @@ class Lowering {
 
   [[nodiscard]] static Var var(int loop);
   [[nodiscard]] static std::vector<Var> vars(AxisSet loops);
-  [[nodiscard]] Expr extent(int loop) const { return extents_[loop]; }
+  [[nodiscard]] Expr extent(int loop) const;
   /// The product of the loops' extents.
   [[nodiscard]] Expr size(AxisSet loops) const;
   /// A size that is computed when the kernel starts. Halide would copy its formula into every use.
@@ -99,6 +99,12 @@ class Lowering {
   Expr result(Point point, const Expr& sum);
   /// Fixes `func` to the whole of `loops`, which must be its Vars, and computes it up front.
   void compute_whole(Func func, AxisSet loops) const;
+
+  /// Whether the node loads a buffer that is packed only once. See Buffer::is_kept.
+  [[nodiscard]] bool is_kept(NodeId id) const;
+  /// A Func for what is packed from `operand`. If that is kept, the Func must be computed at root,
+  /// and depend on no size that may differ between the runs of a program.
+  [[nodiscard]] Func packed(NodeId operand, const std::string& name) const;
 
   /// Refuses calls for which `condition` is false.
   void require(const Expr& condition) { requirements_.push_back(condition); }

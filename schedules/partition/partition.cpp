@@ -7,6 +7,7 @@
 #include "schedules/partition/gpu_forms.h"
 #include "schedules/partition/paired_forms.h"
 #include "schedules/partition/phases.h"
+#include "schedules/partition/specialize.h"
 #include "schedules/partition/step_axes.h"
 #include "schedules/partition/stored_buffers.h"
 #include "schedules/partition/updates.h"
@@ -70,6 +71,10 @@ class Partitioner {
     if (definition_.op.vjp != Source::Composite) add_vjp(gradients);
     variant.jvp = steps_of("jvp", definition_.written({Role::OutputTangent}), {.all_wanted = true});
     std::copy(whole.begin(), whole.end(), variant.slots.begin());
+    for (const int slot : results) {
+      const auto found = definition_.overwrites.find(whole[slot].value);
+      if (found != definition_.overwrites.end()) variant.slots[slot].overwrite = found->second;
+    }
     variant.nodes = definition_.graph.nodes();
     return variant;
   }
@@ -103,9 +108,8 @@ class Partitioner {
     std::ranges::move(steps_of("vjp", gradients, options), std::back_inserter(variant.vjp));
   }
 
-  /// A build of f32 alone is meant to be small, and converts other dtypes by copies.
   [[nodiscard]] bool speeds_up_narrow_dtypes() const {
-    return !options_.for_gpu && options_.arithmetics != std::vector{Arithmetic::F32};
+    return !options_.for_gpu && options_.takes_narrow_dtypes;
   }
 
   [[nodiscard]] bool has_integer_kernels() const {
@@ -159,6 +163,11 @@ class Partitioner {
         return phase.mask.row != kNone && std::ranges::count(phase.steps, step) != 0;
       });
     };
+    const auto is_blocked = [&](size_t step) {
+      return std::ranges::any_of(found.phases, [&](const Phase& phase) {
+        return phase.blocked != 0 && std::ranges::count(phase.steps, step) != 0;
+      });
+    };
     Steps steps;
     for (const std::vector<int>& writes : groups) {
       const std::vector<NodeId> values = definition_.values_of(writes);
@@ -182,6 +191,8 @@ class Partitioner {
           use_own_schedule(options_.own_schedule, groups.size(), forms);
         if (pass != "jvp" && speeds_up_narrow_dtypes())
           add_paired_forms(definition_.variant, forms);
+        keep_frozen_operands(definition_.variant, forms);
+        if (!is_blocked(steps.size())) fix_extents(definition_, forms);
         step.pieces = forms[0].pieces;
         step.forms = add_jobs(forms, name + suffix, takes_integers, op.floats);
       }

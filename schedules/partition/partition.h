@@ -29,6 +29,7 @@ struct PartitionOptions {
   std::vector<Arithmetic> arithmetics;
   bool for_gpu = false;
   OwnSchedule own_schedule = nullptr;  ///< Of the forward pass on the CPU.
+  bool takes_narrow_dtypes = true;     ///< If not, copies convert them.
 };
 
 /// The variant with the steps of its four passes. Their kernels are added to `jobs`.

@@ -32,6 +32,10 @@ StepAxes::StepAxes(const Definition& definition, const std::vector<int>& writes)
   slots_.insert(slots_.end(), writes.begin(), writes.end());
   for (const int slot : writes) separate(slot_at(slot).axes());
   for (const int axis : members(indexed_)) separate(axis_bit(axis));
+  std::map<int, AxisSet> stretches;
+  for (const int axis : members(all())) stretches[axis_at(axis).stretch] |= axis_bit(axis);
+  stretches.erase(kNone);
+  for (const auto& [number, axes] : stretches) separate(axes);
 }
 
 /// Plain Halide sees each axis as one Var.

@@ -16,6 +16,7 @@ COMPILER = [
 RUNTIME = [
     *SHARED,
     *(f"runtime/{name}" for name in ("base", "device", "tensor", "packs", "shapes", "plan")),
+    *("runtime/compiled", "runtime/model"),
     *("runtime/call", "runtime/program", "runtime/tape", "runtime/api", "runtime"),
 ]
 TOOLS = [

@@ -5,11 +5,13 @@ halograd's kernels to PyTorch's threads. `accelerate()` and `enable()` send ATen
 """
 
 from halograd import _registry
-from halograd.torch import _library
+from halograd.torch import _backend, _library
 from halograd.torch._accelerate import accelerate, disable, enable
+from halograd.torch._backend import FallbackWarning
 from halograd.torch._host import synchronize
 from halograd.torch._stats import Stats
 
-__all__ = ["Stats", "accelerate", "disable", "enable", "synchronize"]
+__all__ = ["FallbackWarning", "Stats", "accelerate", "disable", "enable", "synchronize"]
 
 _registry.subscribe(_library.register)
+_backend.register()

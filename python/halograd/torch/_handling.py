@@ -41,7 +41,7 @@ class Handling:
         self.in_parts = _parts.BY_US.get(key) if is_aten else None
         self.takes_nested = key in _transformers.IN_PARTS
         self.is_composite = is_composite(func.name())
-        self.is_draw = is_aten and (self.server or not self.is_composite) and _is_draw(func)
+        self.is_draw = is_aten and (self.server or not self.is_composite) and is_draw(func)
         self.note = note_result if func._opname in _LANDMARKS else None
 
     def shortcut(self) -> Shortcut | None:
@@ -184,7 +184,7 @@ def _is_pytorchs_own_work() -> bool:
     )
 
 
-def _is_draw(func: Any) -> bool:
+def is_draw(func: Any) -> bool:
     """PyTorch's tag for random ops is also on attention and RNNs, which take no generator."""
     return func._opname == "native_dropout" or any(
         type_of(argument) == "Generator"

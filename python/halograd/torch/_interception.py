@@ -21,7 +21,7 @@ from halograd.torch._factories import Factory
 from halograd.torch._handling import Args, Kwargs, handling_of, is_composite
 
 # Views that their schemas do not declare, allocation, and reads of metadata or of one number.
-_COMPUTES_NOTHING = re.compile(
+COMPUTES_NOTHING = re.compile(
     r"_unsafe_view|unsafe_(split|split_with_sizes|chunk)|(new_)?empty(_like|_strided|_permuted)?"
     r"|_efficientzerotensor|resize(_as)?_|_resize_output_|set_|record_stream|_local_scalar_dense"
     r"|sym_\w+|is_(same_size|pinned|set_to|contiguous|coalesced|non_overlapping_and_dense)"
@@ -51,7 +51,7 @@ def _computes(name: str) -> bool:
         # A factory allocates, and then makes a call that is served.
         return not isinstance(server, Factory)
     op = key.partition(".")[0]
-    if is_composite(name) or _COMPUTES_NOTHING.fullmatch(op) or _parts.BY_ATEN.fullmatch(op):
+    if is_composite(name) or COMPUTES_NOTHING.fullmatch(op) or _parts.BY_ATEN.fullmatch(op):
         return key in _parts.BY_US
     func = _op_named(name)
     return not func.is_view and torch.Tag.inplace_view not in func.tags

@@ -24,6 +24,14 @@ HG_HOOK int hg_hook_threads(void* context) {
   return static_cast<hg_kernel_context*>(context)->threads;
 }
 
+HG_HOOK void* hg_hook_keep(void* context, size_t bytes) {
+  return static_cast<hg_kernel_context*>(context)->keep(context, bytes);
+}
+
+HG_HOOK int hg_hook_is_kept(void* context) {
+  return static_cast<hg_kernel_context*>(context)->is_kept;
+}
+
 HG_HOOK int hg_hook_launch(void* context, const char* source, const char* name, int blocks_x,
                            int blocks_y, int blocks_z, int threads_x, int threads_y, int threads_z,
                            int shared_bytes, const size_t* sizes, void* const* arguments,

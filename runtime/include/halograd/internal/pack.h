@@ -91,6 +91,10 @@ typedef struct hg_kernel_context {
   int threads; /* That parallel_for spreads over. No result depends on it. */
   /* On a device. `allocate` and `release` then deal in its memory, in the order of the launches. */
   int (*launch)(void* context, const hg_launch* launch);
+  /* For a kernel of a program that packs a frozen tensor: memory for that, which goes to `release`
+   * too, and whether an earlier run has filled it. */
+  void* (*keep)(void* context, size_t bytes);
+  int is_kept;
 } hg_kernel_context;
 
 #ifdef __cplusplus

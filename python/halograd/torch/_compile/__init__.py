@@ -1,0 +1,1 @@
+"""From PyTorch code to compiled programs. docs/architecture.md lists the passes."""

@@ -1,0 +1,338 @@
+"""ATen's ops that a program states better than as one call of the op of that name."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from halograd.torch._compile.emit import Refused, emit_call
+from halograd.torch._compile.ir import DTYPES
+from halograd.torch._compile.sizes import SYMBOLIC
+from halograd.torch._compile.tracer import Tracer
+from halograd.torch._overload import SEED_LIMIT
+
+aten = torch.ops.aten
+
+# These run traced, and give the results or NotImplemented.
+RESULTS: dict[Any, Callable[..., Any]] = {}
+DROPOUT: dict[Any, Callable[..., Any]] = {}
+DRAWS: dict[Any, Callable[..., Any]] = {}
+# These get the results, and record what fills them. They may raise Refused.
+WRITERS: dict[Any, Callable[..., None]] = {}
+
+
+def _for(table: dict[Any, Any], *ops: Any) -> Callable[[Any], Any]:
+    def add(function: Any) -> Any:
+        table.update(dict.fromkeys(ops, function))
+        return function
+
+    return add
+
+
+def _require_dtypes(*tensors: Tensor) -> None:
+    if any(tensor.dtype not in DTYPES for tensor in tensors):
+        raise Refused("halograd lacks the dtype of one of its tensors")
+
+
+@_for(
+    WRITERS, aten.clone.default, aten._to_copy.default, torch.ops.prims.convert_element_type.default
+)
+def _clone(tracer: Tracer, result: Tensor, x: Tensor, *_args: Any, **_options: Any) -> None:
+    _require_dtypes(result, x)
+    tracer.copy(result, x)
+
+
+@_for(WRITERS, aten.copy_.default, aten.copy.default)
+def _copy(
+    tracer: Tracer, result: Tensor, _old: Tensor, x: Tensor, *_args: Any, **_options: Any
+) -> None:
+    _clone(tracer, result, x)
+
+
+def _fill(tracer: Tracer, result: Tensor, value: Any) -> None:
+    _require_dtypes(result)
+    if isinstance(value, Tensor):
+        _clone(tracer, result, value)
+    elif isinstance(value, SYMBOLIC):
+        model = torch.empty((), dtype=result.dtype)
+        tracer.allocate(model)
+        emit_call(tracer, "fill", [model.expand(result.shape), value], [result])
+    elif isinstance(value, complex):
+        raise Refused
+    else:
+        tracer.fill(result, value)
+
+
+def _filler(place: int | None, number: int = 0) -> Callable[..., None]:
+    def write(tracer: Tracer, result: Tensor, *args: Any, **_options: Any) -> None:
+        _fill(tracer, result, number if place is None else args[place])
+
+    return write
+
+
+for _ops, _write in (
+    ((aten.zeros, aten.zeros_like, aten.new_zeros, aten.zero_, aten.zero), _filler(None, 0)),
+    ((aten.ones, aten.ones_like, aten.new_ones), _filler(None, 1)),
+    ((aten.scalar_tensor,), _filler(0)),
+    ((aten.full, aten.full_like, aten.fill_, aten.fill), _filler(1)),
+    ((aten.new_full,), _filler(2)),
+):
+    for _op in _ops:
+        for _overload in {"default", "Scalar", "Tensor"}.intersection(_op.overloads()):
+            WRITERS[getattr(_op, _overload)] = _write
+
+
+@_for(WRITERS, aten.cat.default)
+def _cat(tracer: Tracer, result: Tensor, parts: Sequence[Tensor], dim: int = 0) -> None:
+    """The producers of the parts can then write them in place."""
+    _require_dtypes(result, *parts)
+    tracer.allocate(result)
+    start = 0
+    for part in parts:
+        if part.dim() == result.dim():
+            tracer.copy(result.narrow(dim, start, part.size(dim)), part)
+            start += part.size(dim)
+
+
+@_for(WRITERS, aten.stack.default)
+def _stack(tracer: Tracer, result: Tensor, parts: Sequence[Tensor], dim: int = 0) -> None:
+    _cat(tracer, result, [part.unsqueeze(dim) for part in parts], dim)
+
+
+def _put(view: Any, has_base: bool) -> Callable[..., None]:
+    def write(
+        tracer: Tracer, result: Tensor, first: Tensor, second: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        part = second if has_base else first
+        _require_dtypes(result, part)
+        if has_base:
+            tracer.copy(result, first)
+        else:
+            tracer.fill(result, 0)
+        tracer.copy(view(result, *args, **kwargs), part)
+
+    return write
+
+
+for _name, _view in (
+    ("slice", aten.slice.Tensor),
+    ("select", aten.select.int),
+    ("diagonal", aten.diagonal.default),
+):
+    WRITERS[getattr(aten, f"{_name}_backward").default] = _put(_view, False)
+    WRITERS[getattr(aten, f"{_name}_scatter").default] = _put(_view, True)
+
+
+@_for(WRITERS, aten.roll.default)
+def _roll(
+    tracer: Tracer, result: Tensor, x: Tensor, shifts: Sequence[Any], dims: Sequence[int] = ()
+) -> None:
+    _require_dtypes(x)
+    if len({dim % x.dim() for dim in dims}) != len(shifts) or x.numel() == 0:
+        raise Refused
+    tracer.allocate(result)
+    pairs = [(result, x)]
+    for shift, dim in zip(shifts, dims, strict=True):
+        size = x.size(dim)
+        head = shift % size
+        cuts = ((0, size - head, head), (head, 0, size - head))
+        pairs = [
+            (to.narrow(dim, start, length), part.narrow(dim, origin, length))
+            for to, part in pairs
+            for start, origin, length in cuts
+        ]
+    for pair in pairs:
+        tracer.copy(*pair)
+
+
+@_for(RESULTS, aten._efficientzerotensor.default)
+def _zeros(_tracer: Tracer, *args: Any, **options: Any) -> Any:
+    return aten.zeros.default(*args, **options)
+
+
+@_for(RESULTS, aten._local_scalar_dense.default)
+def _item(tracer: Tracer, x: Tensor) -> Any:
+    return tracer.floats.get(tracer.memory(x).buffer, NotImplemented)
+
+
+@_for(RESULTS, aten._assert_scalar.default)
+def _assert(_tracer: Tracer, condition: Any, message: str) -> None:
+    torch._check(condition, lambda: message)
+
+
+@_for(RESULTS, aten.rsub.Scalar, aten.rsub.Tensor)
+def _rsub(_tracer: Tracer, x: Tensor, other: Any, alpha: Any = 1) -> Any:
+    """The library's is a call of another op."""
+    if not x.is_floating_point() or isinstance(alpha, SYMBOLIC) or alpha != 1:
+        return NotImplemented
+    return aten.sub(other, x) if isinstance(other, Tensor) else aten.add(aten.neg(x), other)
+
+
+def _for_bools(logical: Any) -> Callable[..., Any]:
+    def rewrite(_tracer: Tracer, *operands: Any) -> Any:
+        are_bools = all(isinstance(x, Tensor) and x.dtype == torch.bool for x in operands)
+        return logical(*operands) if are_bools else NotImplemented
+
+    return rewrite
+
+
+RESULTS[aten.bitwise_and.Tensor] = _for_bools(aten.logical_and.default)
+RESULTS[aten.bitwise_or.Tensor] = _for_bools(aten.logical_or.default)
+RESULTS[aten.bitwise_not.default] = _for_bools(aten.logical_not.default)
+
+
+@_for(WRITERS, aten.convolution.default)
+def _convolve_sequence(
+    tracer: Tracer, result: Tensor, x: Tensor, weight: Tensor, bias: Any, *settings: Any
+) -> None:
+    """As an image of one row, which has the layouts and the fusions of images."""
+    stride, padding, dilation, transposed, extra, groups = settings
+    if x.dim() != 3:
+        raise Refused
+    lists = ([1, *stride], [0, *padding], [1, *dilation], transposed, [0, *extra], groups)
+    with tracer:
+        image = aten.convolution.default(x.unsqueeze(2), weight.unsqueeze(2), bias, *lists)
+    tracer.copy(result, image.squeeze(2))
+
+
+@_for(WRITERS, aten._native_batch_norm_legit_no_training.default)
+def _normalize(
+    tracer: Tracer,
+    result: Any,
+    x: Tensor,
+    weight: Any,
+    bias: Any,
+    mean: Tensor,
+    variance: Tensor,
+    _momentum: float,
+    eps: float,
+) -> None:
+    """In parts, so that the factor of each channel is computed once, or folded if it is frozen."""
+    if x.dtype not in (torch.float32, torch.float64) or mean.dtype != x.dtype or x.dim() < 2:
+        raise Refused
+    shape = [-1, *[1] * (x.dim() - 2)]
+    with tracer:
+        factor = (variance + eps).rsqrt()
+        factor = factor if weight is None else factor * weight
+        centered = x - mean.view(shape)
+        factor = factor.view(shape)
+        y = centered * factor if bias is None else torch.addcmul(bias.view(shape), centered, factor)
+    tracer.copy(result[0], y)
+    for statistic in result[1:]:
+        tracer.fill(statistic, 0)
+
+
+@_for(WRITERS, aten.native_batch_norm.default, aten._native_batch_norm_legit.default)
+def _batch_norm(tracer: Tracer, result: Any, *args: Any) -> None:
+    *tensors, is_training, momentum, eps = args
+    if is_training:
+        raise Refused
+    _normalize(tracer, result, *tensors, momentum, eps)
+
+
+def _masked_put(fill: Any) -> Callable[..., Any]:
+    """`x[mask] = number` has no size that depends on data."""
+
+    def rewrite(
+        _tracer: Tracer, x: Tensor, indices: Any, value: Tensor, accumulate: bool = False
+    ) -> Any:
+        *skipped, mask = indices or [None]
+        if mask is None or mask.dtype != torch.bool or any(index is not None for index in skipped):
+            return NotImplemented
+        if accumulate or value.dim() != 0 or x.shape[len(skipped) :][: mask.dim()] != mask.shape:
+            return NotImplemented
+        return fill(x, mask[(..., *[None] * (x.dim() - len(skipped) - mask.dim()))], value)
+
+    return rewrite
+
+
+RESULTS[aten.index_put_.default] = _masked_put(aten.masked_fill_.Tensor)
+RESULTS[aten.index_put.default] = _masked_put(aten.masked_fill.Tensor)
+RESULTS[aten._index_put_impl_.default] = (
+    lambda _tracer, x, indices, values, accumulate=False, _unsafe=False: aten.index_put_.default(
+        x, indices, values, accumulate
+    )
+)
+
+
+def next_seed(tracer: Tracer) -> Tensor:
+    """All of a run's seeds follow from one, so backward can draw the same numbers again."""
+    if tracer.seed is None:
+        tracer.seed = tracer.new_input((), (), torch.int64)
+    tracer.draws += 1
+    return tracer.seed + (tracer.draws << 40)
+
+
+def _uniform(tracer: Tracer, shape: Sequence[Any]) -> Tensor:
+    seed = next_seed(tracer)
+    positions = torch.empty(shape, dtype=torch.int64, device="cpu")
+    numbers = torch.empty(shape, dtype=torch.float32, device="cpu")
+    with torch.utils._python_dispatch._pop_mode_temporarily():
+        emit_call(tracer, "_positions", [list(shape)], [positions])
+        emit_call(tracer, "_uniform", [seed, positions], [numbers])
+    return numbers
+
+
+def _normal(tracer: Tracer, shape: Sequence[Any]) -> Tensor:
+    radius = (-2 * torch.log1p(-_uniform(tracer, shape))).sqrt()
+    return radius * (2 * math.pi * _uniform(tracer, shape)).cos()
+
+
+@_for(DROPOUT, aten.bernoulli_.float)
+def _bernoulli(tracer: Tracer, x: Tensor, p: float = 0.5, generator: Any = None) -> Any:
+    if generator is not None or not 0 <= p <= 1:
+        return NotImplemented
+    return x.copy_(_uniform(tracer, x.shape) < p)
+
+
+@_for(DROPOUT, aten.native_dropout.default)
+def _dropout(tracer: Tracer, x: Tensor, p: float, is_training: bool | None) -> Any:
+    p = 0 if is_training is False else p
+    kept = _uniform(tracer, x.shape) < 1 - p
+    return x * kept * (0 if p == 1 else 1 / (1 - p)), kept
+
+
+@_for(DROPOUT, aten.randint.default)
+def _seed(tracer: Tracer, high: Any, shape: Sequence[Any], **_options: Any) -> Any:
+    """That of one of our own random ops."""
+    return next_seed(tracer) if not shape and high == SEED_LIMIT else NotImplemented
+
+
+def _draw(numbers: Any, allocate: Any, tracer: Tracer, *args: Any, **options: Any) -> Any:
+    result = allocate(*args, **options)
+    if result.dtype.itemsize < 4:
+        return NotImplemented
+    return result.copy_(numbers(tracer, result.shape))
+
+
+for _name, _numbers in (("rand", _uniform), ("randn", _normal)):
+    DRAWS[getattr(aten, _name).default] = functools.partial(
+        _draw, _numbers, aten.empty.memory_format
+    )
+    DRAWS[getattr(aten, f"{_name}_like").default] = functools.partial(
+        _draw, _numbers, aten.empty_like.default
+    )
+
+
+@_for(DRAWS, aten.uniform_.default)
+def _uniform_between(
+    tracer: Tracer, x: Tensor, low: float = 0, high: float = 1, **_options: Any
+) -> Any:
+    return x.copy_(_uniform(tracer, x.shape) * (high - low) + low)
+
+
+@_for(DRAWS, aten.normal_.default)
+def _normal_about(
+    tracer: Tracer, x: Tensor, mean: float = 0, std: float = 1, **_options: Any
+) -> Any:
+    return x.copy_(_normal(tracer, x.shape) * std + mean)
+
+
+@_for(DRAWS, aten.bernoulli.default)
+def _bernoulli_of(tracer: Tracer, p: Tensor, **_options: Any) -> Any:
+    return (_uniform(tracer, p.shape) < p).to(p.dtype)

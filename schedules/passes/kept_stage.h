@@ -1,0 +1,13 @@
+// A stage that only the first run of a kernel computes, into memory that its context keeps.
+#pragma once
+
+#include "Halide.h"
+
+namespace halograd::internal {
+
+/// The name of its Func.
+constexpr const char* kKeptStage = "kept_stage";
+
+void keep_stage(Halide::Pipeline& pipeline);
+
+}  // namespace halograd::internal
