@@ -31,6 +31,7 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initial
 
 find_package(Threads REQUIRED)
 include(cmake/CompileByFolder.cmake)
+include(cmake/HalogradModels.cmake)
 include(cmake/HalogradOps.cmake)
 
 if(HALOGRAD_HOST_PREFIX)

@@ -32,6 +32,6 @@ configure_package_config_file(cmake/halogradConfig.cmake.in halogradConfig.cmake
 write_basic_package_version_file(halogradConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 configure_file(cmake/halograd.pc.in halograd.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/halogradConfig.cmake ${PROJECT_BINARY_DIR}/halogradConfigVersion.cmake
-              cmake/HalogradOps.cmake cmake/HalogradGenerators.cmake cmake/pack_index.cpp.in
+              cmake/HalogradModels.cmake cmake/HalogradOps.cmake cmake/HalogradGenerators.cmake cmake/pack_index.cpp.in
         DESTINATION ${package_dir})
 install(FILES ${PROJECT_BINARY_DIR}/halograd.pc DESTINATION lib/pkgconfig)

@@ -4,7 +4,7 @@ The ops are in `halograd.ops`. `import halograd.torch` brings them to PyTorch.
 """
 
 from halograd import _native, ops
-from halograd._build import BuildError
+from halograd._build import BuildError, cmake_module_path
 from halograd._derivatives import jvp, vjp
 from halograd._load import load
 from halograd._memory import release_cached_memory
@@ -15,6 +15,7 @@ __version__ = _native.version()
 __all__ = [
     "BuildError",
     "Op",
+    "cmake_module_path",
     "jvp",
     "load",
     "ops",

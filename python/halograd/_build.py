@@ -27,6 +27,11 @@ class BuildError(RuntimeError):
     __module__ = "halograd"
 
 
+def cmake_module_path() -> str:
+    """The folder for CMAKE_MODULE_PATH, after which `include(HalogradModels)` works."""
+    return str(SDK / "cmake")
+
+
 def build_pack(
     source: Path, folder: Path, tuning: Path | None = None, device: str | None = None
 ) -> Path:

@@ -132,11 +132,10 @@ void bind_graphs(nb::module_& module, nb::class_<Host>& host) {
   module.def("pack_descriptor", packed<internal::OpDescriptor>);
   module.def("pack_order", packed<internal::CompilerOrder>);
   module.def("pack_model", packed<internal::ModelCode>);
-  module.def("pack_descriptors", [](const nb::list& descriptors) {
-    std::vector<internal::OpDescriptor> all;
-    for (const nb::handle each : descriptors)
-      all.push_back(internal::deserialize<internal::OpDescriptor>(from_record<std::string>(each)));
-    const std::string bytes = internal::serialize(std::move(all));
+  module.def("pack_op_file", [](nb::handle descriptor, const std::string& name) {
+    auto op = internal::deserialize<internal::OpDescriptor>(from_record<std::string>(descriptor));
+    op.name = name;
+    const std::string bytes = internal::serialize(std::vector{std::move(op)});
     return nb::make_tuple(to_record(bytes), internal::checksum(bytes));
   });
   module.def("unpack_offer", [](nb::handle bytes) {

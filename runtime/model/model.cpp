@@ -51,12 +51,14 @@ std::span<T> listed(const std::string& function, const char* argument, T* first,
 
 }  // namespace
 
-hg_status open_model(std::string_view code, const char* weights, Model** model) noexcept {
+hg_status open_model(const hg_pack_index& ops, std::string_view code, const char* weights,
+                     Model** model) noexcept {
   return guarded([&] {
     auto read = deserialize<ModelCode>(code);
     if (model == nullptr) fail(read.name + "_open", "model", "is NULL");
     *model = nullptr;
     if (weights == nullptr) fail(read.name + "_open", "weights", "is NULL");
+    add_pack(ops, "", {});
     *model = new Model(std::move(read), weights);
   });
 }

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "halograd/internal/pack.h"
 #include "halograd/types.h"
 
 namespace halograd::internal {
@@ -10,7 +11,8 @@ namespace halograd::internal {
 class Model;
 
 /// `code` is a ModelCode.
-hg_status open_model(std::string_view code, const char* weights, Model** model) noexcept;
+hg_status open_model(const hg_pack_index& ops, std::string_view code, const char* weights,
+                     Model** model) noexcept;
 hg_status run_model(Model* model, bool is_step, const hg_tensor* inputs, size_t input_count,
                     const hg_tensor* outputs, size_t output_count) noexcept;
 hg_status infer_model(Model* model, const hg_tensor* inputs, size_t input_count, hg_layout* outputs,

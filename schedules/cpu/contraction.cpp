@@ -64,7 +64,7 @@ class ContractionSchedule {
          lowering_.size(batch_) * splits_, depth_});
     const int band_tiles = turns_a_ ? kBandTiles : 1;
     Func panels = lowering_.is_kept(c_.b)
-                      ? keep_panels(column_tiles)
+                      ? keep_panels(blocks, column_tiles)
                       : pack_panels(lowering_, in_chunk(blocks, c_.b, n_),
                                     blocks.first_column_tile(task_) * shape_.width, blocks.across,
                                     shape_.width);
@@ -113,7 +113,11 @@ class ContractionSchedule {
         .parallel(task)
         .never_partition_all();
     tile.compute_at(sums, across);
-    if (!lowering_.is_kept(c_.b)) panels.compute_at(sums, chunk);
+    if (lowering_.is_kept(c_.b)) {
+      panel_start_.compute_at(sums, across);
+    } else {
+      panels.compute_at(sums, chunk);
+    }
     rows.compute_at(sums, turns_a_ ? down : task);
     if (splits_sum_) finish_splits(sums);
   }
@@ -174,7 +178,7 @@ class ContractionSchedule {
   }
 
   /// All panels, as a Func of (lane, term, panel, chunk, matrix).
-  Func keep_panels(const Expr& column_tiles) {
+  Func keep_panels(const Blocks& blocks, const Expr& column_tiles) {
     const Var matrix("matrix");
     const Expr first = min(chunk_ % chunks_in_run_ * length_, run_ - length_);
     Point point = point_at(matrix, {{n_, min(across_ * shape_.width + lane_, columns_ - 1)},
@@ -190,6 +194,11 @@ class ContractionSchedule {
         .bound(matrix, 0, batches())
         .parallel(across_)
         .never_partition_all();
+    // Seeing this formula, Halide simplifies it differently for each row, and loads each again.
+    const Expr panel = (batch_of(blocks.matrix(task_)) * chunks_ + chunk_) * column_tiles +
+                       blocks.first_column_tile(task_) + across_;
+    panel_start_(across_, chunk_, task_) = panel * length_ * shape_.width;
+    one_at_a_time(panel_start_, {across_, chunk_, task_});
     return panels;
   }
 
@@ -222,8 +231,8 @@ class ContractionSchedule {
     };
     const auto b = [&](const Expr& lane, const Expr& /*row*/, const Expr& term) -> Expr {
       if (!lowering_.is_kept(c_.b)) return panels(lane, past_skipped(term), across_, chunk_, task_);
-      return panels(lane, past_skipped(term), blocks.first_column_tile(task_) + across_, chunk_,
-                    blocks.matrix(task_));
+      const Expr start = panel_start_(across_, chunk_, task_) + past_skipped(term) * shape_.width;
+      return panels(unsafe_promise_clamped(start, 0, 0) + lane, 0, 0, 0, 0);
     };
     const Expr first_column = (blocks.first_column_tile(task_) + across_) * shape_.width;
     return multiply_tile(
@@ -305,6 +314,7 @@ class ContractionSchedule {
   Expr columns_, rows_, depth_, run_, length_, chunks_in_run_, chunks_, chunks_each_;
   Expr splits_ = 1;
   std::optional<Patches> patches_;
+  Func panel_start_{"panel_start"};  ///< Within the panels that are kept.
   const Var lane_{"lane"}, term_{"term"}, across_{"across"}, in_band_{"in_band"}, down_{"down"};
   const Var chunk_{"chunk"}, task_{"task"};
 };

@@ -239,11 +239,15 @@ class Routes {
                          .at_least(size(c_.channels), kVector)
                          .at_least(size(c_.features), kVector)
                          .at_least(size(c_.positions() | c_.images), kFewestPositions);
-    // Transformed filters that outgrow the cache must serve more positions.
+    // Transformed filters that outgrow the cache must serve more positions, unless they are kept.
     constexpr int kCachedFilters = 1 << 16;
-    when = when.unless(Condition(graph_)
-                           .at_least(size(c_.channels | c_.features), kCachedFilters + 1)
-                           .below(size(c_.positions() | c_.images), 3 * kFewestPositions));
+    const Node filters = graph_[c_.contraction.b];
+    if (!filters.is<ir::Load>() ||
+        !axes_.definition().variant.slots[filters.as<ir::Load>().slot].is_frozen) {
+      when = when.unless(Condition(graph_)
+                             .at_least(size(c_.channels | c_.features), kCachedFilters + 1)
+                             .below(size(c_.positions() | c_.images), 3 * kFewestPositions));
+    }
     for (const Slide& slide : c_.slides) {
       when = when.is(extent(slide.tap), 3)
                  .is(magnitude(slide.dilation), 1)

@@ -8,10 +8,11 @@ from halograd import _registry
 from halograd.torch import _backend, _library
 from halograd.torch._accelerate import accelerate, disable, enable
 from halograd.torch._backend import FallbackWarning
+from halograd.torch._exporting import export
 from halograd.torch._host import synchronize
 from halograd.torch._stats import Stats
 
-__all__ = ["FallbackWarning", "Stats", "accelerate", "disable", "enable", "synchronize"]
+__all__ = ["FallbackWarning", "Stats", "accelerate", "disable", "enable", "export", "synchronize"]
 
 _registry.subscribe(_library.register)
 _backend.register()

@@ -13,27 +13,20 @@ import torch
 import torch._inductor.config
 from torch import Tensor
 from torch._subclasses.fake_tensor import (
-    DataDependentOutputException,
-    DynamicOutputShapeException,
     FakeTensorMode,
-    UnsupportedOperatorException,
 )
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, ShapeEnv
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from halograd.torch._compile import layers, report
 from halograd.torch._compile.executable import COMPILING
 from halograd.torch._compile.function import CompiledFunction
 from halograd.torch._compile.ir import Unsupported
-from halograd.torch._compile.lowering import Lowering
+from halograd.torch._compile.lowering import UNTRACEABLE, Lowering
 from halograd.torch._compile.options import Options, read_options
 from halograd.torch._compile.sizes import SYMBOLIC, size_of, symbols_in
 from halograd.torch._compile.tracer import Tracer, check_plain
 from halograd.torch._host import HOST, SPECIAL_KEYS
 
-_UNTRACEABLE = (
-    *(Unsupported, GuardOnDataDependentSymNode, UnsupportedOperatorException),
-    *(DataDependentOutputException, DynamicOutputShapeException),
-)
 _CHECKPOINT = "tag_activation_checkpoint"
 _TRACEABLE_OPERATORS = {_CHECKPOINT, "autograd_function_apply"}
 _regions = itertools.count(1)
@@ -220,6 +213,6 @@ def compile_graph(
     try:
         with COMPILING:
             return _compiled(graph, examples, settings)
-    except _UNTRACEABLE as error:
+    except UNTRACEABLE as error:
         report.fall_back("a graph", str(error).partition("\n")[0], settings)
         return graph.forward  # type: ignore[no-any-return]

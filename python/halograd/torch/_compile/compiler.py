@@ -36,6 +36,11 @@ class Offer(NamedTuple):
     descriptor: bytes
     kernels: Sequence[Kernel]
 
+    @property
+    def entries(self) -> int:
+        """The length of its table of kernels."""
+        return 1 + max((kernel.entry for kernel in self.kernels), default=0)
+
 
 @functools.cache
 def _version() -> bytes:
@@ -102,10 +107,10 @@ class Compiler:
     """`places` name what an op was made for, in case it fails."""
 
     def __init__(self, processors: str = "host", tuning: Path | None = None) -> None:
-        self.processors = processors
+        self.processors, self.version = processors, _version()
         self._tables = [SDK / "schedules" / "tuning" / "cpu.txt", *filter(None, [tuning])]
         contents = [table.read_bytes() for table in self._tables]
-        self.key = digest([_version(), processors.encode(), *contents]).encode()
+        self._key = digest([_version(), processors.encode(), *contents]).encode()
         self._offers: dict[Definition, Offer] = {}
 
     def _order(self, ops: Mapping[Definition, Sequence[Kernel]]) -> Any:
@@ -127,7 +132,7 @@ class Compiler:
 
     def offers(self, places: Mapping[Definition, str]) -> dict[Definition, Offer]:
         keys = {
-            op: digest([self.key, op.descriptor, bytes([op.has_vjp, op.takes_narrow_dtypes])])
+            op: digest([self._key, op.descriptor, bytes([op.has_vjp, op.takes_narrow_dtypes])])
             for op in places
             if op not in self._offers
         }

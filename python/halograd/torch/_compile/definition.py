@@ -33,6 +33,8 @@ _AXES, _PRODUCT = 0, 1
 # Loops up to these lengths are compiled for their length.
 _MOST_FIXED = 4
 _MOST_FIXED_TAPS = 7
+# A kernel counts what it has packed in 32 bits, and pads a narrow matrix to whole vectors.
+_MOST_PACKED_BYTES = 1 << 28
 # What a call costs beside its work, in bytes of traffic.
 _COST_OF_A_CALL = 2048
 
@@ -123,6 +125,7 @@ class Definer:
         if key not in self._loads:
             is_packed = member is self._product and slot in member.anatomy.factors
             is_frozen = is_packed and view.buffer in self._frozen and view.dtype == self._arithmetic
+            is_frozen &= view.typical_bytes() <= _MOST_PACKED_BYTES
             self.gain += 2 * view.typical_bytes() * is_frozen
             self._loads[key] = self._add_slot(
                 *(view, walk, terms),

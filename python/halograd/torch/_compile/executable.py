@@ -36,7 +36,7 @@ _LOOSE_OPS: dict[Definition, Op] = {}
 
 def loose_op(compiler: Compiler, definition: Definition) -> Op:
     offer = compiler.offers({definition: ""})[definition]
-    return _native.loose_op(offer.descriptor, 1 + max((k.entry for k in offer.kernels), default=0))
+    return _native.loose_op(offer.descriptor, offer.entries)
 
 
 class _Program:

@@ -10,7 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
-from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
+from torch._subclasses.fake_tensor import (
+    DataDependentOutputException,
+    DynamicOutputShapeException,
+    UnsupportedOperatorException,
+)
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -41,6 +45,9 @@ _FAILURES = (
 )
 
 
+UNTRACEABLE = (Unsupported, UnsupportedOperatorException, *_FAILURES[1:])
+
+
 class Lowering:
     """With `draws_in_aten`, random numbers are ATen's. If it is None, all but dropout's are."""
 
@@ -50,7 +57,7 @@ class Lowering:
         if not draws_in_aten:
             self.rewrites.update(rewrites.DROPOUT)
         if draws_in_aten is False:
-            self.rewrites.update(rewrites.DRAWS)
+            self.rewrites.update(rewrites.WITHOUT_PYTORCH)
         self._taking_apart: list[Any] = []
 
     def __call__(self, tracer: Tracer, func: Any, args: Args, kwargs: Kwargs) -> Any:

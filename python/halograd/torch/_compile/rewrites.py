@@ -21,7 +21,7 @@ aten = torch.ops.aten
 # These run traced, and give the results or NotImplemented.
 RESULTS: dict[Any, Callable[..., Any]] = {}
 DROPOUT: dict[Any, Callable[..., Any]] = {}
-DRAWS: dict[Any, Callable[..., Any]] = {}
+WITHOUT_PYTORCH: dict[Any, Callable[..., Any]] = {}
 # These get the results, and record what fills them. They may raise Refused.
 WRITERS: dict[Any, Callable[..., None]] = {}
 
@@ -311,28 +311,35 @@ def _draw(numbers: Any, allocate: Any, tracer: Tracer, *args: Any, **options: An
 
 
 for _name, _numbers in (("rand", _uniform), ("randn", _normal)):
-    DRAWS[getattr(aten, _name).default] = functools.partial(
+    WITHOUT_PYTORCH[getattr(aten, _name).default] = functools.partial(
         _draw, _numbers, aten.empty.memory_format
     )
-    DRAWS[getattr(aten, f"{_name}_like").default] = functools.partial(
+    WITHOUT_PYTORCH[getattr(aten, f"{_name}_like").default] = functools.partial(
         _draw, _numbers, aten.empty_like.default
     )
 
 
-@_for(DRAWS, aten.uniform_.default)
+@_for(WITHOUT_PYTORCH, aten.uniform_.default)
 def _uniform_between(
     tracer: Tracer, x: Tensor, low: float = 0, high: float = 1, **_options: Any
 ) -> Any:
     return x.copy_(_uniform(tracer, x.shape) * (high - low) + low)
 
 
-@_for(DRAWS, aten.normal_.default)
+@_for(WITHOUT_PYTORCH, aten.normal_.default)
 def _normal_about(
     tracer: Tracer, x: Tensor, mean: float = 0, std: float = 1, **_options: Any
 ) -> Any:
     return x.copy_(_normal(tracer, x.shape) * std + mean)
 
 
-@_for(DRAWS, aten.bernoulli.default)
+@_for(WITHOUT_PYTORCH, aten.bernoulli.default)
 def _bernoulli_of(tracer: Tracer, p: Tensor, **_options: Any) -> Any:
     return (_uniform(tracer, p.shape) < p).to(p.dtype)
+
+
+@_for(WITHOUT_PYTORCH, aten._assert_async.default, aten._assert_async.msg)
+def _assert_by_index(tracer: Tracer, condition: Tensor, _message: str = "") -> None:
+    """If it is false, an index is out of range."""
+    looked_up = torch.zeros(1, device="cpu").index_select(0, condition.logical_not().long().view(1))
+    tracer.assertions.append(tracer.view(looked_up).buffer)

@@ -54,6 +54,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         self.given_symbols: set[Any] = set()
         self.seed: Tensor | None = None
         self.draws = 0
+        # Nothing reads these, but the calls that write them check something.
+        self.assertions: list[Buffer] = []
         self._memories: dict[int, Memory] = {}
         self._captured: dict[int, tuple[Tensor, Tensor]] = {}
 
@@ -108,6 +110,9 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             self.memory(fake).buffer.value = value if number is None else number
             self._captured[id(tensor)] = tensor, fake
         return self._captured[id(tensor)][1]
+
+    def has_captured(self, value: Any) -> bool:
+        return id(value) in self._captured
 
     def knows(self, tensor: Tensor) -> bool:
         return tensor.untyped_storage()._cdata in self._memories

@@ -1,0 +1,1 @@
+"""From a module, or its training step, to a C library."""

@@ -1,0 +1,278 @@
+"""One trace of a module: its forward pass or its whole step, for one range of sizes."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import sys
+import traceback
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import sympy
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.utils._pytree import tree_leaves
+
+from halograd.torch._compile import layers
+from halograd.torch._compile.ir import Buffer, Call, Unsupported
+from halograd.torch._compile.lowering import UNTRACEABLE, Lowering
+from halograd.torch._compile.saving import choose_saved, repeatable, with_recomputation
+from halograd.torch._compile.simplify import Simplifier, needed_calls
+from halograd.torch._compile.sizes import size_of, text_of, value_of
+from halograd.torch._compile.tracer import Tracer
+from halograd.torch._export.optimizers import Update
+from halograd.torch._export.quantize import Packed, PackedReads
+from halograd.torch._export.shapes import Inputs, Sample, row_major_strides
+from halograd.torch._export.states import Owned, State
+
+_NOT_THE_MODELS = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[2]}/")
+
+
+def _line_among(frames: Iterable[tuple[Any, int]]) -> str:
+    """The first that is the model's own."""
+    for frame, line in frames:
+        file = frame.f_code.co_filename
+        if frame.f_code is Trace._record.__code__:
+            break
+        if not file.startswith(_NOT_THE_MODELS) and file != contextlib.__file__:
+            return f"{Path(file).name}:{line}"
+    return ""
+
+
+class _ModelTracer(Tracer):
+    def add(self, call: Call) -> None:
+        self.source = _line_among(traceback.walk_stack(sys._getframe()))
+        super().add(call)
+
+
+@contextlib.contextmanager
+def _left_as_it_was(module: Any, tracer: Tracer, is_training: bool | None) -> Iterator[None]:
+    """Also refuses state that lies outside the buffers, since the library would not keep it."""
+    before = {
+        (name, each): {
+            k: copy.copy(v) if type(v) in (list, dict) else v for k, v in vars(each).items()
+        }
+        for name, each in module.named_modules()
+    }
+    flags = torch.compiler._is_compiling_flag, torch.compiler._is_exporting_flag
+    torch.compiler._is_compiling_flag = torch.compiler._is_exporting_flag = True
+    originals = {each: dict(vars(each)) for _, each in before}
+    try:
+        if is_training is not None:
+            module.train(is_training)
+        yield
+        for (name, each), attributes in before.items():
+            for key, old in attributes.items():
+                new = vars(each).get(key)
+                is_state = tracer.has_captured(old) or (type(old) in (int, float) and old != new)
+                if is_state and new is not old:
+                    path = f"{name}.{key}".lstrip(".")
+                    raise Unsupported(f"it changes the attribute {path}, which must be a buffer")
+    finally:
+        torch.compiler._is_compiling_flag, torch.compiler._is_exporting_flag = flags
+        for (_, each), attributes in before.items():
+            vars(each).clear()
+            vars(each).update(originals[each])
+            for key, old in attributes.items():
+                if type(old) in (list, dict):
+                    own = originals[each][key]
+                    own.clear()
+                    (own.extend if type(old) is list else own.update)(old)
+
+
+class Subject:
+    """What is exported."""
+
+    def __init__(self, module: Any, inputs: Inputs, owned: Sequence[Owned], seed: State) -> None:
+        self.module, self.inputs, self.owned, self.seed = module, inputs, owned, seed
+        self.packed: Mapping[Owned, Packed] = {}
+
+
+class Trace:
+    """With an `update` it is a step. `is_training` overrides the module's mode."""
+
+    def __init__(
+        self, subject: Subject, sample: Sample, update: Update | None, is_training: bool | None
+    ) -> None:
+        self.sample, self._subject = sample, subject
+        environment = ShapeEnv()
+        symbols = subject.inputs.symbols(environment, sample)
+        self.symbols = {name: size_of(size) for name, size in symbols.items()}
+        try:
+            self._record(environment, symbols, update, is_training)
+            # Sizes that have turned out to be equal then have one name throughout.
+            if environment.replacements:
+                self._record(environment, symbols, update, is_training)
+        except UNTRACEABLE as error:
+            line = _line_among(list(traceback.walk_tb(error.__traceback__))[::-1])
+            why = (
+                str(error)
+                if isinstance(error, Unsupported)
+                else "it decides by the values in a tensor"
+            )
+            raise NotImplementedError(f"export: module: {why}{line and f', at {line}'}") from error
+        self.guards = [guard for guard in self._tracer.conditions(0) if guard is not True]
+        self.fixed = [
+            name
+            for name, size in symbols.items()
+            if sample[name] != 1 and isinstance(size_of(size), int)
+        ]
+        for call in self.calls:
+            if call.is_host:
+                why = call.op.reason or "it needs PyTorch to run"
+                raise NotImplementedError(
+                    f"export: {call.name}{call.source and f' at {call.source}'}: {why}"
+                )
+
+    def _read(self, state: State) -> Tensor:
+        if state not in self._fakes:
+            self._fakes[state] = self._tracer.new_input(
+                state.shape, row_major_strides(state.shape), state.dtype
+            )
+        return self._fakes[state]
+
+    def _record(
+        self, environment: Any, symbols: Any, update: Update | None, is_training: bool | None
+    ) -> None:
+        subject, lowering = self._subject, Lowering(draws_in_aten=False)
+        tracer = self._tracer = _ModelTracer(
+            FakeTensorMode(shape_env=environment, allow_non_fake_inputs=True), lowering
+        )
+        self._fakes: dict[State, Tensor] = {}
+        self._assigned: list[tuple[Tensor, Tensor]] = []
+        inputs = subject.inputs.fakes(tracer, symbols)
+        self.inputs = [tracer.memory(x).first for x in inputs]
+        tracer.seed = self._read(subject.seed)
+        reads = PackedReads(tracer, lowering)
+        with (
+            _left_as_it_was(subject.module, tracer, is_training),
+            torch.inference_mode(False),
+            tracer.recording() as calls,
+        ):
+            with torch.no_grad():
+                weights = {
+                    each: reads.unpacked(subject.packed[each], self._read, each.tensor.dtype)
+                    if each in subject.packed
+                    else self._read(each.state)
+                    for each in subject.owned
+                }
+            for each in update.trained if update else ():
+                weights[each].requires_grad_()
+            for x, example in zip(inputs, subject.inputs.examples, strict=True):
+                x.requires_grad_(example.requires_grad)
+            with torch.enable_grad(), layers.in_parts():
+                outputs = self._outputs(weights, inputs)
+            forward = len(calls)
+            gradients = _gradients(outputs[0], weights, update) if update else {}
+            with torch.no_grad():
+                results = [
+                    torch.empty(y.shape, dtype=y.dtype, device="cpu").copy_(y) for y in outputs
+                ]
+                if update:
+                    update.apply(self._read, gradients)
+                for buffer, values in [(old, new.clone()) for old, new in self._assigned]:
+                    buffer.copy_(values)
+                if tracer.draws:
+                    tracer.seed.add_(1)
+                self.written_inputs = [i for i, x in enumerate(inputs) if tracer.write_back(x)]
+                self.written = {
+                    state for state, fake in self._fakes.items() if tracer.write_back(fake)
+                }
+        self.outputs = [tracer.view(y).buffer for y in results]
+        self.states = {tracer.memory(fake).first: state for state, fake in self._fakes.items()}
+        changed = [
+            *(b for b, s in self.states.items() if s in self.written),
+            *(self.inputs[i] for i in self.written_inputs),
+        ]
+        self.results = [*self.outputs, *changed, *tracer.assertions]
+        self.calls = _simplified(
+            calls[:forward],
+            calls[forward:],
+            self.results,
+            [*self.inputs, *self.states],
+            bool(update),
+        )
+
+    def _outputs(self, weights: Mapping[Owned, Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
+        named = {path: weight for each, weight in weights.items() for path in each.paths}
+        args, kwargs = self._subject.inputs.arguments(inputs)
+        result = torch.func.functional_call(
+            self._subject.module, named, args, kwargs, tie_weights=False
+        )
+        for each, weight in weights.items():
+            for new in (named[path] for path in each.paths if named[path] is not weight):
+                if new is None or (new.shape, new.dtype) != (weight.shape, weight.dtype):
+                    raise Unsupported(f"it changes the shape or the dtype of {each.paths[0]}")
+                self._assigned.append((weight, new))
+        outputs = [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
+        if not outputs:
+            raise ValueError("export: module: gives no tensor")
+        return outputs
+
+    def values(self, sample: Sample) -> dict[Any, int] | None:
+        """Of its symbols, if it holds for the sample."""
+        values = {
+            s: sample[name] for name, s in self.symbols.items() if isinstance(s, sympy.Symbol)
+        }
+        is_alike = all((sample[name] == 1) == (self.sample[name] == 1) for name in sample)
+        return (
+            values if is_alike and all(value_of(guard, values) for guard in self.guards) else None
+        )
+
+    def text_of(self, size: Any) -> str:
+        names = {
+            s: sympy.Symbol(f"{name}@")
+            for name, s in self.symbols.items()
+            if isinstance(s, sympy.Symbol)
+        }
+        return text_of(size.xreplace(names) if isinstance(size, sympy.Basic) else size)
+
+
+def _gradients(
+    loss: Tensor, weights: Mapping[Owned, Tensor], update: Update
+) -> dict[Owned, Tensor]:
+    if loss.numel() != 1 or not loss.requires_grad:
+        raise ValueError(
+            "export: module: with an optimizer its first output must be the loss: one number, "
+            f"which depends on the parameters. But it has the shape {list(loss.shape)}"
+        )
+    found = torch.autograd.grad(loss, [weights[each] for each in update.trained], allow_unused=True)
+    return {each: g for each, g in zip(update.trained, found, strict=True) if g is not None}
+
+
+def _simplified(
+    forward: list[Call],
+    rest: list[Call],
+    results: Sequence[Buffer],
+    inputs: Sequence[Buffer],
+    is_step: bool,
+) -> list[Call]:
+    """A step saves or computes again as a compiled backward pass does."""
+    simplifier = Simplifier()
+    # An input changes at the end, when all that reads it through a copy must have run.
+    changed = set(inputs).intersection(results)
+    if not is_step:
+        return simplifier.run([*forward, *rest], results, changed, False)
+    forward = simplifier.run(forward, results, changed, True)
+    rest = simplifier.run(rest, results, changed, False)
+    earlier = repeatable(forward)
+    saved = choose_saved(forward, earlier, rest, (), inputs)
+    return needed_calls(
+        [*forward, *_renewed(with_recomputation(rest, earlier, {*saved, *inputs}), earlier, saved)],
+        results,
+    )
+
+
+def _renewed(calls: Sequence[Call], earlier: Sequence[Call], saved: Sequence[Buffer]) -> list[Call]:
+    """Within one program, what is computed again needs buffers of its own."""
+    repeated = {view.buffer for call in earlier for view in call.writes.values()}.difference(saved)
+    twins = {buffer: copy.copy(buffer) for buffer in repeated}
+
+    def twin(view: Any) -> Any:
+        return view._replace(buffer=twins.get(view.buffer, view.buffer))
+
+    return [call.with_views(twin, twin) for call in calls]
