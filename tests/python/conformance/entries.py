@@ -22,7 +22,7 @@ ENTRIES = {entry.full_name: entry for entry in op_db if not entry.name.startswit
 SERVED_LIST = Path(__file__).with_name("served_entries.txt")
 SERVED = SERVED_LIST.read_text().split()
 
-_UNINITIALIZED = ("empty", "new_empty", "resize_")
+UNINITIALIZED = ("empty", "new_empty", "resize_")
 
 
 def supports(entry, dtype):
@@ -86,6 +86,10 @@ class WithOurChoices(TorchDispatchMode):
         return op(*args, **kwargs)
 
 
+class WithStableSorts(WithOurChoices):
+    OPS = ()
+
+
 @dataclass
 class Tally:
     served: Counter = field(default_factory=Counter)
@@ -139,7 +143,7 @@ def _compare_one(entry, observe, call, expected, tally, restride):
         actual,
         expected,
         Yardstick(lambda other: seeded(observe, other, reference), call, pointwise),
-        metadata_only=entry.name.startswith(_UNINITIALIZED),
+        metadata_only=entry.name.startswith(UNINITIALIZED),
         check_layout=not restride,
     )
 

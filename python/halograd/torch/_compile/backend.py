@@ -165,10 +165,15 @@ def _compiled(graph: Any, examples: Sequence[Any], options: Options) -> Callable
         arguments = [given.get(place, value) for place, value in enumerate(values)]
         attributes = dict(zip(names, arguments[len(examples) :], strict=True))
         was_enabled = torch.is_grad_enabled()
-        with layers.in_parts():
-            results = _Interpreter(graph, tracer, attributes).run(*arguments[: len(examples)])
-        modes.append(torch.is_grad_enabled())
-        torch._C._set_grad_enabled(was_enabled)
+        try:
+            with layers.in_parts():
+                results = _Interpreter(graph, tracer, attributes).run(*arguments[: len(examples)])
+            modes.append(torch.is_grad_enabled())
+        except RuntimeError as error:
+            # Eager either needs real tensors here, or raises its own error.
+            raise Unsupported(f"{tracer.source}: {error}") from error
+        finally:
+            torch._C._set_grad_enabled(was_enabled)
         return results
 
     modes: list[bool] = []

@@ -106,7 +106,7 @@ class Code:
         self._buffers = {buffer: index for index, buffer in enumerate([*inputs, *outputs])}
         self._views: dict[View, int] = {}
         self._view_records: list[Any] = []
-        ports = [self._view(buffer.view) for buffer in list(self._buffers)]
+        ports = [self._view(buffer.port) for buffer in list(self._buffers)]
         records = [self._call(call, number_of) for call in calls]
         temporaries = [self.formulas(buffer.bytes) for buffer in list(self._buffers)[len(ports) :]]
         self.record = (

@@ -28,7 +28,7 @@ from halograd.torch._compile.ir import (
     repeated,
 )
 from halograd.torch._compile.nodes import Role
-from halograd.torch._compile.sizes import SYMBOLIC, equal, product, size_of, symbols_in
+from halograd.torch._compile.sizes import SYMBOLIC, equal, hint, product, size_of, symbols_in
 from halograd.torch._compile.tracer import Tracer
 from halograd.torch._handling import is_draw
 from halograd.torch._overload import Overload, is_written
@@ -109,7 +109,7 @@ def _record(tracer: Tracer, call: Call, bound: Bound, results: Mapping[int, Tens
         shape = [size_of(size) for size in tensor.shape]
         own = _shape_of(bound, slot)
         if len(own) != len(shape) or any(
-            a not in (None, b) for a, b in zip(own, shape, strict=True)
+            a not in (None, hint(b)) for a, b in zip(own, shape, strict=True)
         ):
             raise Refused(f"{call.op.name}: its result has another shape than ATen's")
         if bound.variant.slots[slot].value < 0:

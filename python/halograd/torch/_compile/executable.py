@@ -47,6 +47,7 @@ class _Program:
             calls, inputs, outputs, lambda call: self._ops.setdefault(call.op, len(self._ops))
         )
         self._symbols = code.formulas.symbols
+        self._has_complex = any(buffer.dtype.is_complex for buffer in (*inputs, *outputs))
         for op in self._ops:
             if isinstance(op, Definition) and op not in _LOOSE_OPS:
                 _LOOSE_OPS[op] = loose_op(_host_compiler(), op)
@@ -69,12 +70,20 @@ class _Program:
     def run_on(
         self, inputs: list[Tensor], symbols: Symbols, kept: KeptStages | None
     ) -> list[Tensor]:
+        if self._has_complex:
+            inputs = [torch.view_as_real(x.detach()) if x.is_complex() else x for x in inputs]
         try:
-            return self.native.run(
+            found = self.native.run(
                 inputs, [value_of(size, symbols) for size in self._symbols], kept
             )
         except IndexError as error:
             raise as_in_aten(error) from None
+        if self._has_complex:
+            pairs = zip(found, self.outputs, strict=True)
+            return [
+                torch.view_as_complex(y).detach() if b.dtype.is_complex else y for y, b in pairs
+            ]
+        return found
 
     def run(self, tensors: Tensors, symbols: Symbols, kept: KeptStages | None) -> None:
         outputs = self.run_on([tensors[buffer] for buffer in self.inputs], symbols, kept)
@@ -145,7 +154,8 @@ class _Steps:
             if self._is_one_program:
                 self._steps.append(_Program(piece, self._given, list(outputs)))
             elif piece[0].is_host:
-                self._steps.append(HostStep(piece[0], conditions))
+                used = {buffer for buffer in touched if last_use[buffer] > index}
+                self._steps.append(HostStep(piece[0], used, conditions))
             else:
                 made = [b for b in touched if b not in known and last_use[b] > index]
                 self._steps.append(_Program(piece, [b for b in touched if b in known], made))

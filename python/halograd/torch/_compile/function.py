@@ -34,6 +34,10 @@ class _Computed(torch.autograd.Function):  # type: ignore[misc]
         return gradient, None
 
 
+def _layout(tensor: Tensor) -> list[Any]:
+    return [*tensor.shape, *tensor.stride(), tensor.storage_offset()]
+
+
 def _is_plain_view(view: Tensor, base: Tensor) -> bool:
     """A custom Function may give a view of its input, and with it a gradient of its own."""
     node = view.grad_fn
@@ -66,7 +70,7 @@ class CompiledFunction:
             ]
         buffers = [tracer.memory(x).first for x in self._inputs]
         self._places = {buffer: place for place, buffer in enumerate(buffers)}
-        before = [(x.grad_fn, x.requires_grad) for x in self._inputs]
+        before = [(x.grad_fn, x.requires_grad, _layout(x)) for x in self._inputs]
         with tracer.recording() as calls:
             results = list(function(list(self._inputs)))
             # Autograd must see these writes, so the program makes them on copies.
@@ -111,11 +115,8 @@ class CompiledFunction:
 
     def _check_inputs(self, buffers: Sequence[Buffer], before: Sequence[Any]) -> None:
         for place, (x, buffer) in enumerate(zip(self._inputs, buffers, strict=True)):
-            memory = self._tracer.memory(x)
-            if (
-                memory.first is not buffer
-                or self._tracer.view(x)._replace(buffer=buffer) != buffer.view
-            ):
+            layouts = [list(map(size_of, each)) for each in (before[place][2], _layout(x))]
+            if self._tracer.memory(x).first is not buffer or layouts[0] != layouts[1]:
                 raise Unsupported("it changes the shape or the memory of an input")
             if place in self._followed and not buffer.view.is_dense():
                 raise Unsupported("autograd follows a write to an input that has gaps")
@@ -157,6 +158,8 @@ class CompiledFunction:
         if is_shared and y.grad_fn is not None and base is not None and _is_plain_view(y, base):
             if not self._tracer.view(base).is_whole() and (place is None or 0 in base.stride()):
                 raise Unsupported("it gives a view of a tensor that repeats elements")
+            if y.dtype != base.dtype:
+                raise Unsupported("autograd follows a view of another dtype")
             whole = recipe(base)
             return lambda *values: view_of(whole(*values), view, values[2])
         self._outputs.append(y)

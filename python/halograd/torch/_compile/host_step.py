@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import sympy
@@ -24,18 +24,18 @@ def _numbers(sizes: Iterable[Any], symbols: Values) -> list[int]:
     return [value_of(size, symbols) for size in sizes]
 
 
-def empty_tensor(buffer: Buffer, symbols: Values) -> Tensor:
-    shape, strides = _numbers(buffer.shape, symbols), _numbers(buffer.strides, symbols)
-    return torch.empty_strided(shape, strides, dtype=buffer.dtype, device="cpu")
+def empty_tensor(view: View, symbols: Values) -> Tensor:
+    shape, strides = _numbers(view.shape, symbols), _numbers(view.strides, symbols)
+    return torch.empty_strided(shape, strides, dtype=view.dtype, device="cpu")
 
 
-def laid_out_as(tensor: Tensor, buffer: Buffer, symbols: Values) -> Tensor:
-    """The tensor itself, if it lies as the buffer does."""
-    steps = zip(tensor.shape, tensor.stride(), _numbers(buffer.strides, symbols), strict=True)
+def laid_out_as(tensor: Tensor, view: View, symbols: Values) -> Tensor:
+    """The tensor itself, if it lies as the view does."""
+    steps = zip(tensor.shape, tensor.stride(), _numbers(view.strides, symbols), strict=True)
     is_lazy = tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
     if not is_lazy and all(size == 1 or own == needed for size, own, needed in steps):
         return tensor
-    return empty_tensor(buffer, symbols).copy_(tensor)
+    return empty_tensor(view, symbols).copy_(tensor)
 
 
 def view_of(whole: Tensor, view: View, symbols: Values) -> Tensor:
@@ -60,28 +60,30 @@ class Tensors(dict[Buffer, Tensor]):
         self._symbols = symbols
 
     def __missing__(self, buffer: Buffer) -> Tensor:
-        return self.setdefault(buffer, empty_tensor(buffer, self._symbols))
+        return self.setdefault(buffer, empty_tensor(buffer.view, self._symbols))
 
 
 class HostStep:
     """`conditions` are what the trace has assumed of sizes that depend on data."""
 
-    def __init__(self, call: Call, conditions: Sequence[Any]) -> None:
-        self._call = call
+    def __init__(self, call: Call, used: Collection[Buffer], conditions: Sequence[Any]) -> None:
+        self._call, self._used = call, used
         self._conditions = [each for each in conditions if symbols_in([each]) & call.op.binds]
 
     def run(self, tensors: Tensors, symbols: dict[Any, Any], _kept: Any) -> None:
         def real(value: Any) -> Any:
-            if type(value) is View:
-                return view_of(tensors[value.buffer], value, symbols)
-            return value_of(value, symbols)
+            if type(value) is not View:
+                return value_of(value, symbols)
+            whole = tensors[value.buffer]
+            is_left_out = whole.numel() == 0 and 0 not in _numbers(value.shape, symbols)
+            return whole if is_left_out else view_of(whole, value, symbols)
 
         host = self._call.op
         args, kwargs = map_leaves(real, self._call.arguments)
         results = list(zip(host.results, tree_leaves(host.function(*args, **kwargs)), strict=False))
         for traced, result in results if host.binds else ():
             pairs = (
-                zip(traced.shape, result.shape, strict=True)
+                zip(traced.shape, result.shape, strict=False)
                 if type(traced) is View
                 else [(traced, result)]
             )
@@ -94,17 +96,21 @@ class HostStep:
             if condition.free_symbols <= symbols.keys() and not value_of(condition, symbols):
                 raise RuntimeError(f"{self._call.name}: its result must have {text_of(condition)}")
         for traced, result in results:
-            if type(traced) is View:
+            if type(traced) is View and traced.buffer in self._used:
                 tensors[traced.buffer] = self._checked(result, traced, symbols)
 
     def _checked(self, result: Tensor | None, traced: View, symbols: Values) -> Tensor:
-        """Fake kernels may give a tensor for scratch or for a masked result, and real ones none."""
+        """A real kernel may leave out a gradient, or scratch that only its own backward reads."""
         shape = _numbers(traced.shape, symbols)
-        if result is None or (result.numel() == 0 and list(result.shape) != shape):
-            return empty_tensor(traced.buffer, symbols).zero_()
+        if result is None:
+            return empty_tensor(traced.buffer.view, symbols).zero_()
+        if result.numel() == 0 and 0 not in shape:
+            return result
+        if result.numel() == 0:
+            return empty_tensor(traced.buffer.view, symbols)
         if (result.dtype, list(result.shape)) != (traced.dtype, shape):
             raise RuntimeError(
                 f"{self._call.name}: gives {result.dtype} {list(result.shape)}, but PyTorch traces "
                 f"it as {traced.dtype} {shape}"
             )
-        return laid_out_as(result, traced.buffer, symbols)
+        return view_of(laid_out_as(result, traced, symbols), traced.buffer.view, symbols).detach()

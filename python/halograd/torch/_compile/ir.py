@@ -50,6 +50,14 @@ class Buffer:
         return View(self, self.dtype, self.shape, self.strides, 0)
 
     @property
+    def port(self) -> View:
+        """A program sees complex numbers as pairs."""
+        if not self.dtype.is_complex:
+            return self.view
+        strides = (*(2 * stride for stride in self.strides), 1)
+        return View(self, self.dtype.to_real(), (*self.shape, 2), strides, 0)
+
+    @property
     def bytes(self) -> Size:
         if 0 in self.shape:
             return 0

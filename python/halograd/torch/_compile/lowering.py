@@ -21,7 +21,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from halograd.torch import _library, _parts
 from halograd.torch._compile import rewrites
 from halograd.torch._compile.emit import Refused, emit_host, emit_op, emit_own, written_arguments
-from halograd.torch._compile.ir import Unsupported
+from halograd.torch._compile.ir import DTYPES, Unsupported
 from halograd.torch._compile.tracer import Tracer
 from halograd.torch._foreach import Foreach
 from halograd.torch._handling import is_composite, is_draw
@@ -145,7 +145,8 @@ class Lowering:
 def _can_fill(result: Any, part: Any) -> bool:
     if result is None:
         return True
-    return isinstance(result, Tensor) and isinstance(part, Tensor) and result.shape == part.shape
+    are_ours = all(isinstance(x, Tensor) and x.dtype in DTYPES for x in (result, part))
+    return are_ours and result.shape == part.shape
 
 
 @functools.cache

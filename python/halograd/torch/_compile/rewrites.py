@@ -13,7 +13,7 @@ from torch import Tensor
 from halograd.torch._compile.emit import Refused, emit_call
 from halograd.torch._compile.ir import DTYPES
 from halograd.torch._compile.sizes import SYMBOLIC
-from halograd.torch._compile.tracer import Tracer
+from halograd.torch._compile.tracer import BACKWARD, Tracer
 from halograd.torch._overload import SEED_LIMIT
 
 aten = torch.ops.aten
@@ -153,6 +153,12 @@ def _roll(
 @_for(RESULTS, aten._efficientzerotensor.default)
 def _zeros(_tracer: Tracer, *args: Any, **options: Any) -> Any:
     return aten.zeros.default(*args, **options)
+
+
+@_for(RESULTS, aten._conj.default)
+def _conjugate(tracer: Tracer, x: Tensor) -> Any:
+    """No derivative writes to such a view, so a copy will do."""
+    return aten._conj_physical.default(x) if tracer.source == BACKWARD else NotImplemented
 
 
 @_for(RESULTS, aten._local_scalar_dense.default)

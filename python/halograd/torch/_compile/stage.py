@@ -17,11 +17,12 @@ from torch import Tensor
 from halograd.torch._compile.executable import COMPILING, Executable, Symbols
 from halograd.torch._compile.host_step import laid_out_as, view_of
 from halograd.torch._compile.ir import Buffer, Call, View
+from halograd.torch._compile.lowering import UNTRACEABLE
 from halograd.torch._compile.options import Options
 from halograd.torch._compile.saving import choose_saved, read_by, repeatable, with_recomputation
 from halograd.torch._compile.simplify import Simplifier, needed_calls
 from halograd.torch._compile.sizes import symbols_in, text_of, value_of
-from halograd.torch._compile.tracer import Tracer
+from halograd.torch._compile.tracer import BACKWARD, Tracer
 from halograd.torch._dynamo import hide_from_dynamo
 
 Flags = tuple[bool, ...]
@@ -77,7 +78,7 @@ def _tracing_backward(tracer: Tracer) -> Iterator[None]:
     """Dynamo may have closed its sizes to new guards. We check those ourselves."""
     environment = tracer.fake_mode.shape_env
     was_frozen, environment.frozen = environment.frozen, False
-    tracer.source = "backward"
+    tracer.source = BACKWARD
     try:
         with torch._C._DisableAutocast(), torch.inference_mode(False):
             yield
@@ -179,7 +180,7 @@ class Stage:
                 if not repeats.intersection(v.buffer for v in c.writes.values())
             ]
             self.earlier: list[Call] = [*before, *own]
-            calls = self._save(calls, results)
+            calls = self._save(calls, results, parent is None)
         calls = needed_calls(calls, [*results, *self.saved, *self.written])
         self.read = set(read_by(calls)).union(self.saved)
         self._ports = list(
@@ -200,11 +201,15 @@ class Stage:
             title, calls, self.inputs, self._ports, lineage.options, frozen, conditions
         )
 
-    def _save(self, calls: Sequence[Call], results: Sequence[Buffer]) -> list[Call]:
+    def _save(
+        self, calls: Sequence[Call], results: Sequence[Buffer], may_fall_back: bool
+    ) -> list[Call]:
         key = (self.varies, (True,) * len(self.sources), False)
         try:
             self._passes[key] = traced = _Pass(self, *key)
-        except RuntimeError:
+        except RuntimeError as error:
+            if may_fall_back and isinstance(error, UNTRACEABLE):
+                raise
             # As in eager, that is an error only if the pass is run.
             return list(calls)
         chosen = choose_saved(calls, self.earlier, traced.calls, results, self.inputs)
@@ -313,7 +318,7 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         backward.check(symbols)
         given = itertools.compress(cotangents, present)
         seeds = [
-            laid_out_as(g, b, symbols)
+            laid_out_as(g, b.view, symbols)
             for g, b in zip(given, backward.traced.seed_buffers, strict=True)
         ]
         count = len(stage.inputs)

@@ -24,6 +24,8 @@ from halograd.torch._compile.ir import (
 )
 from halograd.torch._compile.sizes import SYMBOLIC, Size, plain, renamed, size_of, symbols_in
 
+BACKWARD = "backward"
+
 # Gives the results of an ATen call, and records it.
 Lower = Callable[["Tracer", Any, Sequence[Any], dict[str, Any]], Any]
 
@@ -115,7 +117,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         return id(value) in self._captured
 
     def knows(self, tensor: Tensor) -> bool:
-        return tensor.untyped_storage()._cdata in self._memories
+        is_strided = tensor.layout == torch.strided
+        return is_strided and tensor.untyped_storage()._cdata in self._memories
 
     @staticmethod
     def is_dense(tensor: Tensor) -> bool:
@@ -141,6 +144,10 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         memory.buffer.is_mutable |= dtype != memory.buffer.dtype
         offset = plain(size_of(tensor.storage_offset()) - memory.origin // dtype.itemsize)
         shape, strides = (tuple(map(size_of, sizes)) for sizes in (tensor.shape, tensor.stride()))
+        if self.data_symbols and (
+            symbols_in([*shape, *strides, offset]) - self.data_symbols - self.given_symbols
+        ):
+            raise Unsupported("where one of its views lies depends on data")
         return View(memory.buffer, dtype, shape, strides, offset)
 
     def written(self, tensor: Tensor, in_place: bool = False) -> View:
