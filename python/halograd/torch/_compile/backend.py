@@ -23,7 +23,7 @@ from halograd.torch._compile.function import CompiledFunction
 from halograd.torch._compile.ir import Unsupported
 from halograd.torch._compile.lowering import UNTRACEABLE, Lowering
 from halograd.torch._compile.options import Options, read_options
-from halograd.torch._compile.sizes import SYMBOLIC, size_of, symbols_in
+from halograd.torch._compile.sizes import SYMBOLIC, size_of, symbols_in, value_of
 from halograd.torch._compile.tracer import Tracer, check_plain
 from halograd.torch._host import HOST, SPECIAL_KEYS
 
@@ -188,6 +188,23 @@ def _compiled(graph: Any, examples: Sequence[Any], options: Options) -> Callable
         function = CompiledFunction(tracer, run_graph, [fakes[p] for p in places], frozen, options)
     last_mode = modes[0] if modes[0] != was_enabled else None
     needs_grad = function.stage.is_differentiable and not was_enabled
+
+    def replay(tensors: Sequence[Tensor], symbols: Mapping[Any, Any]) -> list[Tensor]:
+        given = dict(zip(places, tensors, strict=True))
+        arguments = [
+            given[i] if i in given else value_of(size, symbols) for i, size in enumerate(numbers)
+        ]
+        with torch.autocast("cpu", *autocast), torch.set_grad_enabled(was_enabled):
+            results = graph(*arguments[:count])
+        return [results[place] for place in function.replayed or ()]
+
+    count, autocast = (
+        len(examples),
+        (torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")),
+    )
+    numbers = [None if isinstance(value, Tensor) else size_of(value) for value in values]
+    if function.replayed and None not in function.replayed and not names:
+        function.stage.lineage.replay = replay
 
     def run(*arguments: Any) -> Any:
         given = [*arguments, *(get(graph) for get in getters)]

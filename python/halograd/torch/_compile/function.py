@@ -105,6 +105,14 @@ class CompiledFunction:
         )
         sources = [leaves[place] for place in self._sources]
         self.stage = Stage(lineage, calls, buffers, sources, self._outputs, views, frozen=unchanged)
+        places = {id(y): place for place, y in enumerate(results)}
+        has_effects = tracer.draws or any(
+            call.is_host and call.op.has_effects and not call.op.binds for call in calls
+        )
+        # Where the stage's outputs are among the results, if running it again changes nothing.
+        self.replayed = (
+            None if written or has_effects else [places.get(id(y)) for y in self._outputs]
+        )
         lineage.guards_before = len(tracer.fake_mode.shape_env.guards)
 
     def _new_leaf(self, model: Tensor) -> Tensor:

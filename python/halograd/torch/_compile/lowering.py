@@ -18,7 +18,7 @@ from torch._subclasses.fake_tensor import (
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from halograd.torch import _library, _parts
+from halograd.torch import _library, _parts, _transformers
 from halograd.torch._compile import rewrites
 from halograd.torch._compile.emit import Refused, emit_host, emit_op, emit_own, written_arguments
 from halograd.torch._compile.ir import DTYPES, Unsupported
@@ -37,6 +37,7 @@ _READS_DATA = {"_local_scalar_dense", "_assert_async"}
 # Those of _parts that look at no values.
 _IN_PARTS = {"convolution", "convolution_backward", "count_nonzero", "count_nonzero.dim_IntList"}
 _IN_PARTS |= {"_cdist_forward", "_cdist_backward", "norm.Scalar", "norm.ScalarOpt_dim"}
+_IN_PARTS |= _transformers.IN_PARTS.keys()
 _FAILURES = (
     Refused,
     DataDependentOutputException,
@@ -93,7 +94,8 @@ class Lowering:
                 reason = str(refusal) or reason
                 if written_arguments(func, args, kwargs) and len(tracer.calls) > before:
                     raise Unsupported(f"{func}: {reason}") from None
-        counts = func.namespace == "aten" and not is_draw(func) and func._opname not in _READS_DATA
+        is_free = func.namespace == "aten" and (is_draw(func) or func._opname in _READS_DATA)
+        counts = func.namespace != "halograd" and not is_free
         emit_host(tracer, func, args, kwargs, result, reason if counts else "")
         return result
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._inductor import inductor_prims
 
 from halograd.torch._compile.emit import Refused, emit_call
 from halograd.torch._compile.ir import DTYPES
@@ -157,8 +158,9 @@ def _zeros(_tracer: Tracer, *args: Any, **options: Any) -> Any:
 
 @_for(RESULTS, aten._conj.default)
 def _conjugate(tracer: Tracer, x: Tensor) -> Any:
-    """No derivative writes to such a view, so a copy will do."""
-    return aten._conj_physical.default(x) if tracer.source == BACKWARD else NotImplemented
+    """No derivative writes to such a view, so a copy will do unless autograd follows it."""
+    is_plain = tracer.source == BACKWARD and not torch.is_grad_enabled()
+    return aten._conj_physical.default(x) if is_plain else NotImplemented
 
 
 @_for(RESULTS, aten._local_scalar_dense.default)
@@ -177,6 +179,12 @@ def _rsub(_tracer: Tracer, x: Tensor, other: Any, alpha: Any = 1) -> Any:
     if not x.is_floating_point() or isinstance(alpha, SYMBOLIC) or alpha != 1:
         return NotImplemented
     return aten.sub(other, x) if isinstance(other, Tensor) else aten.add(aten.neg(x), other)
+
+
+@_for(RESULTS, inductor_prims.fma)
+def _multiply_and_add(_tracer: Tracer, a: Tensor, b: Any, c: Tensor) -> Any:
+    """Dynamo writes addcmul_ so."""
+    return a * b + c
 
 
 def _for_bools(logical: Any) -> Callable[..., Any]:

@@ -132,7 +132,9 @@ class Simplifier:
             is_free = not call.is_host and all(self._may_move(v) for v in call.writes.values())
             if is_free and call.is_copy and self._reads_through(call):
                 continue
-            if is_free and not any(view.buffer.is_mutable for view in call.inputs):
+            # Draws that shared their positions would fuse with each other, and not with their uses.
+            is_shared = call.name != "_positions"
+            if is_free and is_shared and not any(view.buffer.is_mutable for view in call.inputs):
                 key = (
                     call.op,
                     call.is_vjp,

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from halograd.torch._compile import report
 from halograd.torch._compile.executable import COMPILING, Executable, Symbols
 from halograd.torch._compile.host_step import laid_out_as, view_of
-from halograd.torch._compile.ir import Buffer, Call, View
+from halograd.torch._compile.ir import Buffer, Call, Unsupported, View
 from halograd.torch._compile.lowering import UNTRACEABLE
 from halograd.torch._compile.options import Options
 from halograd.torch._compile.saving import choose_saved, read_by, repeatable, with_recomputation
@@ -27,6 +28,8 @@ from halograd.torch._dynamo import hide_from_dynamo
 
 Flags = tuple[bool, ...]
 
+_NOT_KEPT = "it needs values that the forward pass has not kept"
+
 
 class Lineage:
     """What a trace and all its backward passes share."""
@@ -35,6 +38,8 @@ class Lineage:
         self.tracer, self.options, self.simplifier = tracer, options, Simplifier()
         # The guards from this one on are not among those that Dynamo checks.
         self.guards_before = 0
+        # Runs the first stage in eager, for a backward pass that no program can state.
+        self.replay: Callable[[Sequence[Tensor], Symbols], Sequence[Tensor]] | None = None
 
 
 def as_output(view: View) -> View:
@@ -49,6 +54,7 @@ class _Pass:
 
     def __init__(self, stage: Stage, present: Flags, wanted: Flags, makes_graph: bool) -> None:
         tracer = stage.lineage.tracer
+        known_sizes = set(tracer.data_symbols)
         outputs = [y for y, flag in zip(stage.outputs, present, strict=True) if flag]
         sources = [x for x, flag in zip(stage.sources, wanted, strict=True) if flag]
         with _tracing_backward(tracer):
@@ -66,6 +72,11 @@ class _Pass:
                     for x, g in zip(sources, found, strict=True)
                 )
                 gradients = [next(own) if flag else None for flag in wanted]
+        self.conditions = tracer.conditions(None)
+        # Another pass may meet the same sizes, and must find them itself.
+        sizes, tracer.data_symbols = tracer.data_symbols, known_sizes
+        if makes_graph and sizes != known_sizes:
+            raise Unsupported("it makes a graph with sizes that depend on data")
         self.has_gradient = [gradient is not None for gradient in gradients]
         self.gradients = [gradient for gradient in gradients if gradient is not None]
         self.seed_buffers = [tracer.memory(seed).first for seed in self.seeds]
@@ -106,14 +117,9 @@ class _Backward:
             needed = self.run.read
         self.extras = [stage.inputs.index(b) for b in unchanged if makes_graph or b in needed]
         self.read_extras = [index for index in self.extras if stage.inputs[index] in needed]
-        if (
-            lost := (needed & stage.made)
-            - {*given, *unchanged}
-            - {v.buffer for c in calls for v in c.writes.values()}
-        ):
-            raise NotImplementedError(
-                f"this backward pass needs {len(lost)} values that the compiled forward pass has overwritten"
-            )
+        made = {view.buffer for call in calls for view in call.writes.values()}
+        if (needed & stage.made) - {*given, *unchanged, *made}:
+            raise Unsupported(_NOT_KEPT)
         if not makes_graph:
             inputs = [*given, *(stage.inputs[index] for index in self.extras)]
             self.run = Executable(
@@ -123,7 +129,7 @@ class _Backward:
                 traced.results,
                 lineage.options,
                 (),
-                lineage.tracer.conditions(None),
+                traced.conditions,
             )
 
     def check(self, symbols: Symbols) -> None:
@@ -132,9 +138,7 @@ class _Backward:
             return
         for guard in self._guards:
             if symbols_in([guard]) <= symbols.keys() and not value_of(guard, symbols):
-                raise NotImplementedError(
-                    f"this backward pass was compiled for sizes with {text_of(guard)}. Compile with dynamic=False"
-                )
+                raise Unsupported(f"it was compiled for sizes with {text_of(guard)}")
         self._checked.add(key)
 
 
@@ -161,7 +165,7 @@ class Stage:
             sources,
             outputs,
         )
-        self._views = views
+        self._views, self.is_first = views, parent is None
         self.varies = tuple(bool(sources) and y.grad_fn is not None for y in outputs)
         self.is_differentiable = any(self.varies)
         made = {view.buffer for call in calls for view in call.writes.values()}
@@ -180,7 +184,7 @@ class Stage:
                 if not repeats.intersection(v.buffer for v in c.writes.values())
             ]
             self.earlier: list[Call] = [*before, *own]
-            calls = self._save(calls, results, parent is None)
+            calls = self._save(calls, results)
         calls = needed_calls(calls, [*results, *self.saved, *self.written])
         self.read = set(read_by(calls)).union(self.saved)
         self._ports = list(
@@ -201,14 +205,12 @@ class Stage:
             title, calls, self.inputs, self._ports, lineage.options, frozen, conditions
         )
 
-    def _save(
-        self, calls: Sequence[Call], results: Sequence[Buffer], may_fall_back: bool
-    ) -> list[Call]:
+    def _save(self, calls: Sequence[Call], results: Sequence[Buffer]) -> list[Call]:
         key = (self.varies, (True,) * len(self.sources), False)
         try:
             self._passes[key] = traced = _Pass(self, *key)
         except RuntimeError as error:
-            if may_fall_back and isinstance(error, UNTRACEABLE):
+            if isinstance(error, UNTRACEABLE):
                 raise
             # As in eager, that is an error only if the pass is run.
             return list(calls)
@@ -218,7 +220,7 @@ class Stage:
         more = needed_calls(self.earlier, saved, {*self.inputs, *made})
         known = {*self.inputs, *made, *(v.buffer for c in more for v in c.writes.values())}
         if not known.issuperset([*saved, *read_by(more)]):
-            return list(calls)
+            raise Unsupported(_NOT_KEPT)
         self.saved = saved
         return [*calls, *more]
 
@@ -281,6 +283,32 @@ def _check_unchanged(
         )
 
 
+def _in_eager(
+    stage: Stage,
+    held: Sequence[Tensor],
+    symbols: Symbols,
+    cotangents: Sequence[Any],
+    present: Flags,
+    wanted: Flags,
+    error: Exception,
+) -> list[Tensor | None]:
+    """The gradients, from a second forward pass."""
+    why, replay = str(error).partition("\n")[0], stage.lineage.replay
+    if replay is None or not stage.is_first:
+        raise NotImplementedError(f"halograd cannot compile this backward pass: {why}") from error
+    report.fall_back("a backward pass", why, stage.lineage.options)
+    makes_graph, count = torch.is_grad_enabled(), len(stage.inputs)
+    with torch.enable_grad():
+        # Aliases of their own, since one input may be computed from another, or be another.
+        tensors = [x.view_as(x) if x.requires_grad else x for x in held[:count]]
+        outputs = list(itertools.compress(replay(tensors, symbols), present))
+    sources = list(itertools.compress((x for x in tensors if x.requires_grad), wanted))
+    found = iter(
+        torch.autograd.grad(outputs, sources, cotangents, None, makes_graph, allow_unused=True)
+    )
+    return [next(found) if flag else None for flag in wanted]
+
+
 class _Node(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     @hide_from_dynamo
@@ -314,9 +342,13 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         if not any(present) or not any(wanted):
             return (None,) * (1 + len(wanted))
         makes_graph = torch.is_grad_enabled()
-        backward = stage.backward_for((present, wanted, makes_graph))
-        backward.check(symbols)
-        given = itertools.compress(cotangents, present)
+        given = list(itertools.compress(cotangents, present))
+        try:
+            backward = stage.backward_for((present, wanted, makes_graph))
+            backward.check(symbols)
+        except UNTRACEABLE as error:
+            _check_unchanged(held, ctx.versions, range(len(held)))
+            return None, *_in_eager(stage, held, symbols, given, present, wanted, error)
         seeds = [
             laid_out_as(g, b.view, symbols)
             for g, b in zip(given, backward.traced.seed_buffers, strict=True)
