@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.peers import groups, results
-from tools import cache, pytorch, wheels
+from tools import cache, pins, pytorch, toolchain, wheels
 from tools.build import build
 from tools.process import DevError, cpu_count, run_quietly, succeeds
 from tools.project import BUILD, ROOT
@@ -39,10 +39,13 @@ def run(given: argparse.Namespace) -> bool:
     cases = select(groups.listed_cases(PROGRAM), given.filter, given.group)
     if any(case.startswith("user/") for case in cases):
         build("everyday_ops_pack", "mamba_pack", with_test_libraries=True)
-    if any(case.startswith("network/") for case in cases):
+    if any(case.startswith(("whole/", "formula/")) for case in cases):
+        peers = peers.with_packages("onnx", pins.PROGRAM_BENCHMARKS)
+    if any(case.startswith(("network/", "whole/", "formula/")) for case in cases):
         requirements = ROOT / "examples" / "distilgpt2" / "requirements.txt"
         peers = peers.with_packages("requirements", requirements.read_text().split())
     variables = peers.variables() | _fair_settings()
+    variables["Halide_ROOT"] = str(toolchain.halide_package())
     if peers.conda_prefix:
         # Without the preload, this build's torch.compile silently emits scalar code.
         variables["LD_PRELOAD"] = str(peers.conda_prefix / "lib" / "libsleef.so")

@@ -45,16 +45,17 @@ def describe(comparison: Comparison) -> str:
     )
 
 
-def measure(case: groups.Listed, comparison: Comparison, run: Run, name_width: int) -> None:
+def measure(case: groups.Listed, comparison: Comparison, run: Run, printer: table.Printer) -> None:
     if case.group == "scaling":
         run.growths[case.name] = comparison.growth(case)
         return
     special = {"models": comparison.of_model, "user": comparison.of_users_op}
     special |= dict.fromkeys(("cliffs", "bf16", "rarer"), comparison.of_aten_call)
     special |= dict.fromkeys(("inference", "training", "bf16-networks"), comparison.of_network)
+    special |= dict.fromkeys(groups.OF_PROGRAMS, comparison.of_whole_program)
     special["weights"] = comparison.of_weight
     run.results[case.name] = special.get(case.group, comparison.of_program)(case)
-    print(table.row(run.results[case.name], name_width), flush=True)
+    printer.add(run.results[case.name])
 
 
 def main() -> int:
@@ -67,18 +68,17 @@ def main() -> int:
     run = Run(describe(comparison))
     if given.keep and given.json.exists():
         run.add_saved(given.json)
-    print(f"{run.setting}\nA ratio is the fastest peer's time over halograd's, with its spread.\n")
-    width = max(map(len, [*given.cases, *run.results]))
-    print(table.header(width), flush=True)
+    print(f"{run.setting}\nA ratio is the fastest peer's time over halograd's, with its spread.")
+    printer = table.Printer(max(map(len, [*given.cases, *run.results])))
     for result in run.results.values():
         if result.name not in given.cases:
-            print(table.row(result, width))
+            printer.add(result)
 
     failed, untimed = [], []
     for case in groups.listed_cases(given.program):
         try:
             if case.name in given.cases:
-                measure(case, comparison, run, width)
+                measure(case, comparison, run, printer)
                 run.save(given.json)
         except (timing.ProgramError, NotImplementedError) as error:
             failed.append(f"{case.name}: {error}")

@@ -26,13 +26,14 @@ from bench.peers import (
     user,
 )
 from bench.peers.case import Case, Job, difference
-from bench.peers.groups import RECURRENCES, TENFOLD, Listed
+from bench.peers.groups import OF_PROGRAMS, RECURRENCES, TENFOLD, Listed
 from bench.peers.results import ACCELERATED, COMPILED, EAGER, OPENBLAS, OURS, Growth, Result
 
 # Only a few of the demo's steps fit in a turn, and a model's step takes seconds.
 _ROUNDS = {"demo": 25, "models": 3, "user": 3, "scaling": 3}
 _ROUNDS |= dict.fromkeys(
-    ("cliffs", "bf16", "rarer", "weights", "inference", "training", "bf16-networks"), 3
+    ("cliffs", "bf16", "rarer", "weights", "inference", "training", "bf16-networks", *OF_PROGRAMS),
+    3,
 )
 _USUAL_ROUNDS = 5
 # A model's heap keeps growing for three steps, and page faults would slow the peer.
@@ -77,12 +78,13 @@ class Comparison:
             raise aten.NoPeerError("it runs only through PyTorch")
         user.load_packs(self.program.parents[1])
         op = listed.name.removeprefix("user/")
+        torch.compiler.reset()
         case = user.UserCase(op)
-        error = difference(case.ours(), case.reference())
-        jobs = {ACCELERATED: case.ours, EAGER: case.fastest_peer(compiles=False)}
+        jobs = {ACCELERATED: case.ours(), EAGER: case.fastest_formula(None)}
+        error = difference(jobs[ACCELERATED](), case.reference())
         # It would unroll all steps of a recurrence.
         if COMPILED not in self.without and op not in RECURRENCES:
-            jobs[COMPILED] = case.fastest_peer(compiles=True)
+            jobs[COMPILED] = case.fastest_formula("inductor")
         contenders = {
             name: timing.Contender(partial(timing.time_job, job), threads=name)
             for name, job in jobs.items()
@@ -107,6 +109,19 @@ class Comparison:
 
         jobs = published.job(listed.name), published.job(listed.name)
         return self._beside_eager(listed, *jobs, warm_up=_WARM_UP_STEPS * ("step" in listed.name))
+
+    def of_whole_program(self, listed: Listed) -> Result:
+        if ACCELERATED in self.without:
+            raise aten.NoPeerError("it runs only through PyTorch")
+        from bench.peers import whole  # Only these cases install what it imports.
+
+        with tempfile.TemporaryDirectory() as folder:
+            jobs, error = whole.jobs(listed.name, Path(folder), COMPILED not in self.without)
+            contenders = {
+                name: timing.Contender(partial(timing.time_job, job), threads=name)
+                for name, job in jobs.items()
+            }
+            return Result(listed.name, listed.group, self._time(listed, contenders), error, None)
 
     def _beside_eager(
         self, listed: Listed, ours: Job, eager: Job, at_limit: float | None = None, warm_up: int = 0

@@ -6,11 +6,14 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.peers.results import ACCELERATED, OURS
+from bench.peers.results import ACCELERATED, BACKEND, EXPORTED, OURS
 
+# Of torch.compile's backend, and of exported libraries.
+OF_PROGRAMS = ("whole-inference", "whole-training", "formulas", "force-field", "generation")
 GROUPS = (
     "memory", "compute", "odd-memory", "odd-compute", "small", "demo", "models", "user", "cliffs",
-    "bf16", "rarer", "weights", "inference", "training", "bf16-networks", "scaling", "rest",
+    "bf16", "rarer", "weights", "inference", "training", "bf16-networks", *OF_PROGRAMS,
+    "scaling", "rest",
 )  # fmt: skip
 USERS_OPS = (
     "focal", "snake", "lstm_cell", "fake_quant", "stencil7", "causal_conv", "grid_bilinear",
@@ -78,6 +81,13 @@ SUMMARIES = (
     Summary("Their training steps", "training", ACCELERATED),
     Summary("Both in bf16", "bf16-networks", ACCELERATED),
     *_summaries_of_ops("odd-", " at odd shapes"),
+    Summary("Networks in inference, through torch.compile", "whole-inference", BACKEND),
+    Summary("Their training steps, through torch.compile", "whole-training", BACKEND),
+    Summary("Users' formulas, through torch.compile", "formulas", BACKEND),
+    Summary("A force field's step, through torch.compile", "force-field", BACKEND),
+    Summary("Exported networks at batch 1, over ONNX Runtime", "whole-inference", EXPORTED),
+    Summary("Exported training steps, over eager", "whole-training", EXPORTED),
+    Summary("An exported language model in int8, over bf16", "generation", EXPORTED),
 )
 
 
@@ -102,4 +112,9 @@ def listed_cases(program: Path) -> list[Listed]:
         for use, group in (("1", "inference"), ("8", "inference"), ("step", "training")):
             name = f"network/{network}/{use}"
             cases += [Listed(name, group), Listed(f"{name}/bf16", "bf16-networks")]
+        cases += [Listed(f"whole/{network}/{use}", "whole-inference") for use in ("1", "8")]
+        cases += [Listed(f"whole/{network}/step", "whole-training")]
+    cases += [Listed("whole/mlp/1", "whole-inference"), Listed("whole/force_field", "force-field")]
+    cases += [Listed(f"formula/{op}", "formulas") for op in USERS_OPS]
+    cases += [Listed("whole/generation", "generation")]
     return sorted(cases, key=lambda case: GROUPS.index(case.group))

@@ -15,7 +15,7 @@ from torch import nn
 from bench.peers.case import Job
 from bench.peers.models import resnet18
 
-_NEW_TOKENS = 32
+NEW_TOKENS = 32
 # Of MobileNetV3-Small: window, expanded channels, outputs, squeezes, hard swish, stride.
 _MOBILE_BLOCKS = (
     (3, 16, 16, 1, 0, 2), (3, 72, 24, 0, 0, 2), (3, 88, 24, 0, 0, 1), (5, 96, 40, 1, 1, 2),
@@ -56,6 +56,11 @@ def _mobilenet() -> nn.Module:
     )
 
 
+def _small_network() -> nn.Module:
+    hidden = (nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU())
+    return nn.Sequential(*hidden, nn.Linear(256, 10))
+
+
 def _images(batch: int) -> torch.Tensor:
     return torch.randn(batch, 3, 224, 224)
 
@@ -68,36 +73,42 @@ def _named(kind: Any, name: str) -> Callable[[], Any]:
     return lambda: kind.from_pretrained(name, dtype=torch.float32)
 
 
-_NETWORKS: dict[str, tuple[Callable[[], Any], Callable[[int], torch.Tensor]]] = {
+NETWORKS: dict[str, tuple[Callable[[], Any], Callable[[int], torch.Tensor]]] = {
     "resnet18": (resnet18, _images),
     "mobilenet": (_mobilenet, _images),
     "minilm": (_named(transformers.AutoModel, "sentence-transformers/all-MiniLM-L6-v2"), _tokens),
     "smollm": (
         _named(transformers.AutoModelForCausalLM, "HuggingFaceTB/SmolLM2-135M-Instruct"),
-        lambda batch: _tokens(batch)[:, : 2 * _NEW_TOKENS],
+        lambda batch: _tokens(batch)[:, : 2 * NEW_TOKENS],
     ),
     "swin": (lambda: transformers.SwinModel(transformers.SwinConfig()), _images),
+    "mlp": (_small_network, lambda batch: torch.randn(batch, 64)),
     "gru": (lambda: nn.GRU(128, 256, 2), lambda batch: torch.randn(100, batch, 128)),
 }
 
 
-def _first(outputs: Any) -> torch.Tensor:
+def first(outputs: Any) -> torch.Tensor:
     return outputs if torch.is_tensor(outputs) else outputs[0]
 
 
-def _decode(model: Any, tokens: torch.Tensor) -> torch.Tensor:
+def loss_of(outputs: Any) -> torch.Tensor:
+    scores = first(outputs).flatten(0, -2)
+    return nn.functional.cross_entropy(scores, torch.arange(len(scores)) % scores.size(1))
+
+
+def decode(model: Any, tokens: torch.Tensor) -> torch.Tensor:
     """The tokens are given, so that all contenders do the same."""
-    outputs = model(tokens[:, :-_NEW_TOKENS], use_cache=True, logits_to_keep=1)
-    for token in tokens[:, -_NEW_TOKENS:].split(1, 1):
+    outputs = model(tokens[:, :-NEW_TOKENS], use_cache=True, logits_to_keep=1)
+    for token in tokens[:, -NEW_TOKENS:].split(1, 1):
         outputs = model(token, past_key_values=outputs.past_key_values)
-    return _first(outputs)
+    return first(outputs)
 
 
 def job(name: str) -> Job:
     """In bf16, inference converts the weights and training takes autocast."""
     _, network, use, *in_bf16 = name.split("/")
     torch.manual_seed(0)
-    make_model, make_inputs = _NETWORKS[network]
+    make_model, make_inputs = NETWORKS[network]
     model, inputs = make_model(), make_inputs(1 if use == "1" else 8)
     if use != "step":
         model.eval().to(torch.bfloat16 if in_bf16 else torch.float32)
@@ -105,7 +116,7 @@ def job(name: str) -> Job:
 
         def infer() -> list[torch.Tensor]:
             with torch.inference_mode():
-                return [_decode(model, inputs) if network == "smollm" else _first(model(inputs))]
+                return [decode(model, inputs) if network == "smollm" else first(model(inputs))]
 
         return infer
 
@@ -114,8 +125,7 @@ def job(name: str) -> Job:
     def step() -> list[torch.Tensor]:
         torch.manual_seed(0)
         with torch.autocast("cpu", enabled=bool(in_bf16)):
-            scores = _first(model(inputs)).flatten(0, -2)
-            loss = nn.functional.cross_entropy(scores, torch.arange(len(scores)) % scores.size(1))
+            loss = loss_of(model(inputs))
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()

@@ -9,11 +9,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-OURS, ACCELERATED = WAYS = ("C++", "accelerate")
-EAGER, COMPILED, OPENBLAS = PEERS = ("eager", "compiled", "OpenBLAS")
+OURS, ACCELERATED, BACKEND, EXPORTED = WAYS = ("C++", "accelerate", "backend", "exported")
+EAGER, COMPILED, OPENBLAS, ONNX = PEERS = ("eager", "compiled", "OpenBLAS", "ONNX")
 TOLERANCE = 1e-3
 # Both sides round to 8 bits: once in a call, and after each layer of a network.
-_IN_BF16 = {"bf16": 2**-6, "weights": 2**-6, "bf16-networks": 2**-3}
+_IN_BF16 = {"bf16": 2**-6, "weights": 2**-6, "bf16-networks": 2**-3, "generation": 2**-3}
 _FORMAT = 1
 
 
@@ -31,15 +31,18 @@ class Result:
     def ways(self) -> list[str]:
         return [way for way in WAYS if way in self.times]
 
-    def fastest_peer(self) -> list[float]:
+    def peer(self, way: str) -> list[float]:
+        """The fastest. An exported library stands beside what it replaces."""
+        if way == EXPORTED:
+            return self.times.get(ONNX) or self.times[EAGER]
         return min((times for name, times in self.times.items() if name in PEERS), key=median)
 
     def ratio(self, way: str) -> float:
-        return median(self.fastest_peer()) / median(self.times[way])
+        return median(self.peer(way)) / median(self.times[way])
 
     def spread(self, way: str) -> tuple[float, float]:
         """The lowest and the highest ratio within one round."""
-        ratios = [peer / ours for peer, ours in zip(self.fastest_peer(), self.times[way])]
+        ratios = [peer / ours for peer, ours in zip(self.peer(way), self.times[way])]
         return min(ratios), max(ratios)
 
 

@@ -5,27 +5,61 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from statistics import geometric_mean, median
 
-from bench.peers.groups import SUMMARIES
-from bench.peers.results import PEERS, WAYS, Growth, Result, Run
+from bench.peers.groups import OF_PROGRAMS, SUMMARIES
+from bench.peers.results import (
+    ACCELERATED,
+    BACKEND,
+    COMPILED,
+    EAGER,
+    EXPORTED,
+    ONNX,
+    OPENBLAS,
+    OURS,
+    Growth,
+    Result,
+    Run,
+)
 
-_TITLES = (*WAYS, *PEERS, "C++ ratio", "accelerate ratio", "of limit", "error")
+_OF_OPS = (OURS, ACCELERATED, EAGER, COMPILED, OPENBLAS)
+_OF_PROGRAMS = (BACKEND, EXPORTED, EAGER, COMPILED, ONNX)
 _WIDTHS = (10, 10, 10, 10, 10, 17, 17, 8, 5)
 
 
-def header(name_width: int) -> str:
+def contenders_of(group: str) -> Sequence[str]:
+    """The first two are halograd's."""
+    return _OF_PROGRAMS if group in OF_PROGRAMS else _OF_OPS
+
+
+def header(group: str, name_width: int) -> str:
+    names = contenders_of(group)
+    titles = (*names, *(f"{way} ratio" for way in names[:2]), "of limit", "error")
     rule = ["-" * (width - 1) + ":" for width in _WIDTHS]
-    return _line("case", name_width, _TITLES) + "\n" + _line("-" * name_width, 0, rule)
+    return _line("case", name_width, titles) + "\n" + _line("-" * name_width, 0, rule)
 
 
 def row(result: Result, name_width: int) -> str:
-    times, limit = result.times, result.seconds_at_limit
-    cells = [_duration(median(times[name])) if name in times else "" for name in (*WAYS, *PEERS)]
-    cells += [_ratio(result, way) if way in times else "" for way in WAYS]
+    times, limit, names = result.times, result.seconds_at_limit, contenders_of(result.group)
+    cells = [_duration(median(times[name])) if name in times else "" for name in names]
+    cells += [_ratio(result, way) if way in times else "" for way in names[:2]]
     cells += [
         f"{limit / median(times[result.ways()[0]]):.0%}" if limit else "",
         f"{result.error:.0e}" + ("" if result.agrees() else " WRONG"),
     ]
     return _line(result.name, name_width, cells)
+
+
+class Printer:
+    """Starts a new table when the contenders change."""
+
+    def __init__(self, name_width: int) -> None:
+        self._name_width = name_width
+        self._contenders: Sequence[str] = ()
+
+    def add(self, result: Result) -> None:
+        if contenders_of(result.group) != self._contenders:
+            self._contenders = contenders_of(result.group)
+            print("\n" + header(result.group, self._name_width))
+        print(row(result, self._name_width), flush=True)
 
 
 def summary(run: Run) -> str:

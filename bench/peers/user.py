@@ -31,13 +31,16 @@ class UserCase:
         self._inputs = make_inputs()
         self._cotangents: list[torch.Tensor] = []
         self.reference = self._job(self._formulas[0])
-        self.ours = self._job(getattr(torch.ops.halograd, op))
+        self._op = op
 
-    def fastest_peer(self, compiles: bool) -> Job:
-        torch.compiler.reset()
+    def ours(self) -> Job:
+        return self._job(getattr(torch.ops.halograd, self._op))
+
+    def fastest_formula(self, backend: str | None) -> Job:
         formulas = self._formulas
-        if compiles:
-            formulas = [torch.compile(each, fullgraph=True, dynamic=False) for each in formulas]
+        if backend:
+            settings = {"backend": backend, "fullgraph": True, "dynamic": False}
+            formulas = [torch.compile(each, **settings) for each in formulas]
         jobs = [self._job(formula) for formula in formulas]
         for job in jobs:
             job()

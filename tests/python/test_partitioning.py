@@ -13,10 +13,9 @@ from torch.profiler import profile
 
 import halograd
 import halograd.torch
+from bench.peers.user_formulas import CASES
 
 ROOT = Path(__file__).parents[2]
-sys.path.append(str(ROOT))
-from bench.peers.user_formulas import CASES  # noqa: E402
 
 pytestmark = pytest.mark.xdist_group("partitioning")
 
@@ -330,7 +329,7 @@ torch.ones(2, requires_grad=True).backward(torch.ones(2))
 case = UserCase(sys.argv[1])
 open("/proc/self/clear_refs", "w").write("5")
 before = megabytes("VmRSS")
-results = case.ours()
+results = case.ours()()
 print(megabytes("VmHWM") - before - sum(x.nbytes for x in [*results, results[0]]) / 1e6)
 """
 

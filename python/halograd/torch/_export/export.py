@@ -30,9 +30,12 @@ from halograd.torch._export.trace import Subject, Trace
 from halograd.torch._host import CPU_HOST
 
 _MOST_TRACES = 12
-_KEYWORDS = """auto bool break case char class const continue default delete do double else enum extern float
-for goto if inline int long main namespace new operator private public register return short signed sizeof static
-std struct switch template this typedef union unsigned void volatile while halograd hg"""
+_KEYWORDS = """
+    auto bool break case char class const continue default delete do double else enum extern float
+    for goto if inline int long main namespace new operator private public register return short
+    signed sizeof static std struct switch template this typedef union unsigned void volatile while
+    halograd hg
+"""
 
 
 def _check_arguments(

@@ -11,6 +11,7 @@ import sympy
 
 from halograd import _native
 from halograd._native import CompiledProgram
+from halograd.torch._calls import find_op
 from halograd.torch._compile import report
 from halograd.torch._compile.code import Code
 from halograd.torch._compile.compiler import Compiler, Offer
@@ -53,8 +54,10 @@ class ModelBuilder:
         return self.states.setdefault(state, len(self.states))
 
     def _number_of(self, call: Call) -> int:
-        self._calls.setdefault(call.op, []).append(call)
-        return self._ops.setdefault(call.op, len(self._ops))
+        # Several objects may stand for one op.
+        op = call.op if isinstance(call.op, Definition) else find_op(call.op.qualified_name)
+        self._calls.setdefault(op, []).append(call)
+        return self._ops.setdefault(op, len(self._ops))
 
     def _constants(self, calls: Sequence[Call], homes: dict[Buffer, State]) -> None:
         for buffer in (view.buffer for call in calls for view in call.inputs):

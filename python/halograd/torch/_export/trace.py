@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from halograd.torch._compile import layers
@@ -44,9 +45,34 @@ def _line_among(frames: Iterable[tuple[Any, int]]) -> str:
 
 
 class _ModelTracer(Tracer):
+    # The fake tensors of the parameters and the buffers, by the ids of the real ones.
+    weights: Mapping[int, Tensor] = {}
+
     def add(self, call: Call) -> None:
         self.source = _line_among(traceback.walk_stack(sys._getframe()))
         super().add(call)
+
+    def fake_of(self, tensor: Tensor) -> Tensor:
+        weight = self.weights.get(id(tensor))
+        if weight is not None and weight.requires_grad:
+            raise Unsupported("it reaches a trained parameter other than as an attribute")
+        return super().fake_of(tensor) if weight is None else weight
+
+
+class _OtherPaths(TorchFunctionMode):  # type: ignore[misc]
+    """A list or a cache object may hold a weight too."""
+
+    def __init__(self, weights: Mapping[int, Tensor]) -> None:
+        super().__init__()
+        self._weights = weights
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def swapped(value: Any) -> Any:
+            if type(value) in (list, tuple):
+                return type(value)(map(swapped, value))
+            return self._weights.get(id(value), value)
+
+        return func(*swapped(args), **{key: swapped(v) for key, v in (kwargs or {}).items()})
 
 
 @contextlib.contextmanager
@@ -164,7 +190,8 @@ class Trace:
                 weights[each].requires_grad_()
             for x, example in zip(inputs, subject.inputs.examples, strict=True):
                 x.requires_grad_(example.requires_grad)
-            with torch.enable_grad(), layers.in_parts():
+            tracer.weights = {id(each.tensor): weight for each, weight in weights.items()}
+            with torch.enable_grad(), layers.in_parts(), _OtherPaths(tracer.weights):
                 outputs = self._outputs(weights, inputs)
             forward = len(calls)
             gradients = _gradients(outputs[0], weights, update) if update else {}
