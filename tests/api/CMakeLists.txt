@@ -1,5 +1,5 @@
 halograd_add_test(api_tests
-  SOURCES blocks_test.cpp c_api_test.cpp derivatives_test.cpp errors_test.cpp inference_test.cpp
+  SOURCES blocks_test.cpp c_api_test.cpp derivatives_test.cpp errors_test.cpp files_test.cpp inference_test.cpp
           limits_test.cpp numbers_test.cpp plans_test.cpp second_order_test.cpp statistics_test.cpp
           tape_test.cpp tensor_test.cpp threads_test.cpp
   LIBRARIES halograd_test_patterns Threads::Threads)

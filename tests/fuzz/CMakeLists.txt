@@ -33,6 +33,7 @@ endfunction()
 
 halograd_add_fuzzer(descriptors)
 halograd_add_fuzzer(idx PARSERS examples/fashion_mnist/dataset.cpp LIBRARIES halograd::runtime)
+halograd_add_fuzzer(safetensors LIBRARIES halograd_sanitized_core)
 halograd_add_fuzzer(shapes LIBRARIES halograd_sanitized_core)
 halograd_add_fuzzer(shapes_file LIBRARIES halograd_sanitized_core
   PARSERS cli/calls/words.cpp cli/calls/call_spec.cpp schedules/tuning/text_file.cpp)

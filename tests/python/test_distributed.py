@@ -1,7 +1,8 @@
-"""DistributedDataParallel under accelerate(), with two gloo processes on loopback."""
+"""DistributedDataParallel under accelerate() and compiled, with two gloo processes on loopback."""
 
 import contextlib
 import datetime
+import functools
 import os
 import subprocess
 import sys
@@ -16,13 +17,13 @@ from conformance.models import TASKS
 RANKS = 2
 
 
-def train(rank, context):
+def train(rank, context, wrap=lambda model: model):
     task = TASKS["resnet"]
     # The ranks start apart and see different data, so only communication can make them agree.
     torch.manual_seed(rank)
     model, (inputs, targets) = task.model(0.0).double(), task.batch()
     with context() as stats:
-        parallel = torch.nn.parallel.DistributedDataParallel(model)
+        parallel = wrap(torch.nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.01))
         optimizer = torch.optim.SGD(parallel.parameters(), lr=0.1, momentum=0.9)
         for _ in range(4):
             optimizer.zero_grad()
@@ -38,8 +39,12 @@ def be_rank(rank, folder):
     )
     ours, stats = train(rank, halograd.torch.accelerate)
     theirs, _ = train(rank, contextlib.nullcontext)
+    compile_it = functools.partial(torch.compile, backend="halograd", options={"strict": True})
+    compiled, _ = train(rank, contextlib.nullcontext, compile_it)
     counts = {"served": dict(stats.served), "fallbacks": dict(stats.fallbacks)}
-    torch.save({"ours": ours, "theirs": theirs, **counts}, folder / f"{rank}.pt")
+    torch.save(
+        {"ours": ours, "theirs": theirs, "compiled": compiled, **counts}, folder / f"{rank}.pt"
+    )
     torch.distributed.destroy_process_group()
 
 
@@ -57,6 +62,8 @@ def test_two_ranks_agree_with_each_other_and_with_pytorch(tmp_path):
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in range(RANKS))
     torch.testing.assert_close(first["ours"], second["ours"], rtol=0, atol=0)
     torch.testing.assert_close(first["ours"], first["theirs"])
+    torch.testing.assert_close(first["compiled"], second["compiled"], rtol=0, atol=0)
+    torch.testing.assert_close(first["compiled"], first["theirs"])
     for result in (first, second):
         assert any("convolution_backward" in op for op in result["served"])
         assert not result["fallbacks"]

@@ -194,7 +194,6 @@ def needs_own_kernel(call: Call) -> bool:
         return False
     kinds = (parameter.kind for parameter in parameters_of(call.op))
     return any(
-        type(argument) is View
-        and (kind != "tensor" or (argument.buffer.widens and not call.is_copy))
+        type(argument) is View and (kind != "tensor" or argument.widens)
         for argument, kind in zip(call.arguments, kinds, strict=True)
     )

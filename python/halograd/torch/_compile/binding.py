@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sympy
+import torch
 
 from halograd import _native
 from halograd._native import Op, Parameter, Spec
@@ -65,11 +66,10 @@ def bind(op: Op, arguments: Sequence[Any], serves_aten: bool = False) -> Bound:
             return names.setdefault(value, f"size{len(names)}")
         return value
 
-    lead = next((a.dtype for a in arguments if type(a) is View), None)
     key = []
     for argument, parameter in zip(arguments, parameters_of(op), strict=True):
         if parameter.kind == "tensor" and type(argument) is View:
-            dtype = lead if argument.buffer.widens else argument.dtype
+            dtype = torch.float32 if argument.widens else argument.dtype
             key.append((View, dtype, named(list(argument.shape))))
         else:
             # In Python, 1, 1.0 and True are equal, and so are the two zeros.

@@ -227,6 +227,8 @@ class Inliner:
         indices = {}
         for axis, index in zip(gathered, node.args[1:], strict=False):
             own = self._listed(1 << axis)
+            if not own and not self._bound.native.extents(axis):
+                continue
             if len(own) != 1 or not graph.nodes[source].axes >> own[0] & 1:
                 raise Opaque
             indices[own[0]] = self.copy(index)

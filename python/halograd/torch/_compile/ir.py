@@ -42,8 +42,6 @@ class Buffer:
     is_mutable: bool = False
     # A constant's tensor or number.
     value: Any = None
-    # A product's weight that is stored in a narrower dtype than it is multiplied in.
-    widens: bool = False
 
     @property
     def view(self) -> View:
@@ -83,6 +81,8 @@ class View(NamedTuple):
     shape: tuple[Size, ...]
     strides: tuple[Size, ...]
     offset: Size
+    # A product's factor that it multiplies as float32.
+    widens: bool = False
 
     def inside_out(self) -> list[int]:
         """Its dimensions of more than one element, by stride."""

@@ -13,6 +13,7 @@ from halograd.torch._compile.fusion import Fuser
 from halograd.torch._compile.inline import Opaque
 from halograd.torch._compile.ir import Buffer, Call
 from halograd.torch._compile.placement import Placer
+from halograd.torch._compile.widening import with_narrow_factors
 
 # A kernel takes a second or two to compile, so it must save this share of the program's time.
 _LEAST_SHARE = 0.002
@@ -31,7 +32,8 @@ def split_constants(
     """The calls that need run only once, the others, and what passes from those to these."""
     once, rest = [], []
     folded: dict[Buffer, None] = {}
-    for call in calls:
+    # Else a narrow weight would be kept in float32.
+    for call in with_narrow_factors(calls, results):
         read, written = [v.buffer for v in call.inputs], [v.buffer for v in call.writes.values()]
         if (
             not call.is_host

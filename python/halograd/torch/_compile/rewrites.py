@@ -129,6 +129,31 @@ for _name, _view in (
     WRITERS[getattr(aten, f"{_name}_scatter").default] = _put(_view, True)
 
 
+_put_slice = WRITERS[aten.slice_backward.default]
+
+
+@_for(WRITERS, aten.slice_backward.default)
+def _pad_slice(
+    tracer: Tracer,
+    result: Tensor,
+    g: Tensor,
+    shape: Sequence[Any],
+    dim: int,
+    start: Any,
+    end: Any,
+    step: Any,
+) -> None:
+    """A padding fuses with the sum that it is a term of."""
+    numbers = (start, end, step, shape[dim])
+    if not all(type(number) is int for number in numbers) or step != 1 or 0 in g.shape:
+        return _put_slice(tracer, result, g, shape, dim, start, end, step)
+    before = slice(start, end).indices(shape[dim])[0]
+    pads = [0, 0] * (g.dim() - 1 - dim % g.dim()) + [before, shape[dim] - before - g.size(dim)]
+    with tracer:
+        padded = aten.constant_pad_nd.default(g, pads, 0) if any(pads) else g
+    return tracer.copy(result, padded)
+
+
 @_for(WRITERS, aten.roll.default)
 def _roll(
     tracer: Tracer, result: Tensor, x: Tensor, shifts: Sequence[Any], dims: Sequence[int] = ()

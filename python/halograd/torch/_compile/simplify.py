@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -125,6 +126,7 @@ class Simplifier:
         self._calls: list[Call] = []
         self._twins: dict[Buffer, View] = {}
         self._made: set[Buffer] = set()
+        self._paddings: dict[View, Call] = {}
         seen: dict[Any, Call] = {}
         wanted = [v.buffer for c in calls for v in c.writes.values()] if keeps_all else results
         for call in needed_calls(calls, wanted):
@@ -132,6 +134,7 @@ class Simplifier:
             is_free = not call.is_host and all(self._may_move(v) for v in call.writes.values())
             if is_free and call.is_copy and self._reads_through(call):
                 continue
+            call = self._padded_once(call)
             # Draws that shared their positions would fuse with each other, and not with their uses.
             is_shared = call.name != "_positions"
             if is_free and is_shared and not any(view.buffer.is_mutable for view in call.inputs):
@@ -154,6 +157,23 @@ class Simplifier:
             self._made.update(view.buffer for view in call.writes.values())
             self._calls.append(call)
         return self._calls if keeps_all else needed_calls(self._calls, results)
+
+    def _padded_once(self, call: Call) -> Call:
+        """Slices of several dimensions leave a padding for each in backward."""
+        if call.is_host or call.is_vjp or call.op.name != "constant_pad_nd":
+            return call
+        source, pads, value = call.arguments
+        if not all(type(pad) is int and pad >= 0 for pad in pads):
+            return call
+        if (inner := self._paddings.get(source)) and repr(inner.arguments[2]) == repr(value):
+            pairs = itertools.zip_longest(pads, inner.arguments[1], fillvalue=0)
+            source = inner.arguments[0]
+            call = dataclasses.replace(call, arguments=[source, list(map(sum, pairs)), value])
+        if self._may_move(call.result) and not (
+            source.buffer.is_mutable or source.buffer in self._fleeting
+        ):
+            self._paddings[call.result] = call
+        return call
 
     def _may_move(self, view: View) -> bool:
         return not view.buffer.is_mutable and view.buffer not in self._results

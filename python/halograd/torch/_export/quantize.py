@@ -116,8 +116,6 @@ class PackedReads:
         elif packed.format == "int4":
             bits = torch.stack([rows % 16, rows // 16], 2).view(*parts[1].shape, -1)
             rows = (bits * parts[1][..., None] + parts[2][..., None]).flatten(1)
-        else:
-            self._tracer.view(parts[0]).buffer.widens = True
         weight = (rows.t() if packed.is_turned else rows).to(dtype).contiguous()
         self._known[self._tracer.view(weight).buffer] = (
             packed,
@@ -139,16 +137,11 @@ class PackedReads:
         format, parts = self._parts_of(weight.t())
         with self._tracer:
             wide = x.float()
+            if format == "bf16":
+                return wide @ parts[0].float().t()
             result = wide.new_empty(x.size(0), weight.size(1))
-        if format == "bf16":
-            emit_call(self._tracer, "mm", [wide, parts[0].t()], [result])
-        else:
-            emit_call(
-                self._tracer,
-                "_weight_int8pack_mm" if format == "int8" else "weight_int4_mm",
-                [wide, *parts],
-                [result],
-            )
+        op = "_weight_int8pack_mm" if format == "int8" else "weight_int4_mm"
+        emit_call(self._tracer, op, [wide, *parts], [result])
         return result
 
     def _multiply(self, tracer: Tracer, result: Tensor, x: Tensor, weight: Tensor) -> None:
