@@ -76,7 +76,8 @@ def _onnx_job(model: nn.Module, x: Tensor, folder: Path) -> Job:
     path = str(folder / "model.onnx")
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        torch.onnx.export(model, (x,), path, input_names=["x"], dynamo=False)
+        # Its tracer leaves tensors in the attributes of some models.
+        torch.onnx.export(copy.deepcopy(model), (x,), path, input_names=["x"], dynamo=False)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     return partial(onnxruntime.InferenceSession(path, options).run, None, {"x": x.numpy()})

@@ -106,12 +106,15 @@ class ContractionSchedule {
     const bool is_bare = splits_sum_ || lowering_.kernel().values.back() == c_.sum;
     element = is_bare ? sum : branch(chunk == chunks_ - 1, lowering_.result(point, sum), sum);
 
-    sums.update()
-        .allow_race_conditions()
-        .vectorize(lane)
-        .unroll(row)
-        .parallel(task)
-        .never_partition_all();
+    Halide::Stage stores = sums.update().allow_race_conditions();
+    if (!is_bare && epilogue_compares()) {
+      const Halide::RVar vector("vector");
+      const Halide::RVar inner("inner");
+      stores.split(lane, vector, inner, knobs_.lanes).vectorize(inner).unroll(vector);
+    } else {
+      stores.vectorize(lane);
+    }
+    stores.unroll(row).parallel(task).never_partition_all();
     tile.compute_at(sums, across);
     if (lowering_.is_kept(c_.b)) {
       panel_start_.compute_at(sums, across);
@@ -123,6 +126,14 @@ class ContractionSchedule {
   }
 
  private:
+  /// LLVM packs and unpacks a mask that is wider than a vector, which takes longer than its use.
+  [[nodiscard]] bool epilogue_compares() const {
+    const Graph& graph = lowering_.graph();
+    return std::ranges::any_of(graph.reachable({lowering_.kernel().values.back()}), [&](NodeId id) {
+      return id > c_.sum && graph[id].type == ValueType::Boolean && (graph[id].axes & n_) != 0;
+    });
+  }
+
   /// All chunks are equally long. The last of a run moves in, and skips what the one before had.
   void cut_into_chunks() {
     const Expr runs = lowering_.size(c_.k & ~k_);

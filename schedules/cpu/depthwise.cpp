@@ -62,7 +62,8 @@ class DepthwiseSchedule {
   }
 
   void convolve() {
-    const int tile_rows = lowering_.knobs().tile_rows;
+    // Seven sums hide the latency of their FMAs, and divide the widths that networks halve down to.
+    const int tile_rows = along_rows_ ? lowering_.knobs().tile_rows : 7;
     const Expr units = pieces_ * planes_;
     const Expr each = lowering_.once(
         even_share(units, lowering_.knobs().task_elements / max(1, row_pitch_ * rows_)));

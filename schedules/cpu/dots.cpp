@@ -61,7 +61,7 @@ class DotsSchedule {
 
  private:
   static constexpr int kTileRows = 4;
-  static constexpr int kTaskTerms = 1 << 18;
+  static constexpr int kTaskTerms = 1 << 15;
 
   [[nodiscard]] Expr sum_of_lanes(int first, int count) const {
     if (count == 1) return tile_(first, row_, column_, down_, across_);

@@ -20,8 +20,6 @@ import halograd.torch
 from conformance.models import TASKS
 from examples.force_field import train as force_field
 
-pytestmark = pytest.mark.filterwarnings("error::halograd.torch.FallbackWarning")
-
 ROOT = Path(__file__).parents[2]
 
 
@@ -34,7 +32,9 @@ def fresh_dynamo():
 
 
 def compiled(function, dynamic=None, **options):
-    return torch.compile(function, backend="halograd", dynamic=dynamic, options=options)
+    return torch.compile(
+        function, backend="halograd", dynamic=dynamic, options={"strict": True} | options
+    )
 
 
 def variable(*shape):
@@ -189,13 +189,13 @@ def test_an_op_that_we_lack_runs_in_aten_and_is_reported(tmp_path, capfd):
         return torch.fft.rfft(x.tanh()).abs() * 2
 
     with pytest.warns(halograd.torch.FallbackWarning) as caught:
-        check(function, variable(3, 8), explain=tmp_path)
+        check(function, variable(3, 8), explain=tmp_path, strict=False)
     assert any("_fft_r2c" in str(each.message) for each in caught)
     assert "fallback  aten._fft_r2c" in capfd.readouterr().err
     assert any("_fft_r2c" in path.read_text() for path in tmp_path.glob("*.dot"))
     torch.compiler.reset()
     with pytest.raises(Exception, match="would fall back"):
-        compiled(function, strict=True)(variable(3, 8))
+        compiled(function)(variable(3, 8))
 
 
 @pytest.mark.filterwarnings("ignore::halograd.torch.FallbackWarning")
@@ -209,7 +209,7 @@ def test_an_op_that_we_lack_runs_in_aten_and_is_reported(tmp_path, capfd):
 )
 def test_what_no_program_can_state_is_still_right(function):
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
-        check(function, variable(5, 2))
+        check(function, variable(5, 2), strict=False)
 
 
 def test_a_bad_index_is_refused_before_an_input_is_written():

@@ -39,6 +39,8 @@ def be_rank(rank, folder):
     )
     ours, stats = train(rank, halograd.torch.accelerate)
     theirs, _ = train(rank, contextlib.nullcontext)
+    # With several buckets, Dynamo cuts the graph into pieces.
+    torch.distributed._DEFAULT_FIRST_BUCKET_BYTES = 1000
     compile_it = functools.partial(torch.compile, backend="halograd", options={"strict": True})
     compiled, _ = train(rank, contextlib.nullcontext, compile_it)
     counts = {"served": dict(stats.served), "fallbacks": dict(stats.fallbacks)}

@@ -172,6 +172,10 @@ def test_the_caller_sets_the_seed_and_the_learning_rate(trainer):
         losses.append(library.step(*batch)[0].item())
     assert losses[0] == losses[3]
     assert len(set(losses)) == 3
+    library.call("set_learning_rate", 0, ctypes.c_double(0.01))
+    for _ in range(30):
+        library.step(*batch)
+    assert library.run(*batch)[0] < losses[0] / 2
 
 
 def test_a_refused_step_changes_nothing(trainer, tmp_path):
@@ -179,8 +183,8 @@ def test_a_refused_step_changes_nothing(trainer, tmp_path):
     library = Exported(folder)
     before = saved(library, tmp_path / "before")
     for inputs, message in (
-        ((x, targets + 3), "out of"),
-        ((x[:, :5], targets), r"model_\w+: inputs\[0\] \(x\): must be f32\[8, 6\]"),
+        ((x, targets + 3), "nll_loss_forward: target: the index"),
+        ((x[:, :5], targets), r"inputs\[0\] \(x\): must be f32\[8,6\]"),
         ((x,), "input_count"),
     ):
         with pytest.raises(Refusal, match=message):
@@ -228,6 +232,14 @@ def test_buffers_persist_between_calls(tmp_path):
         assert_close(library.run(x)[0], model(x))
         library.call("save", bytes(tmp_path / "state"))
         library = Exported(tmp_path, weights=tmp_path / "state")
+
+
+def test_a_model_may_decide_by_constants(tmp_path):
+    def scale(self, x):
+        return x * 2 if (self.limits > 2).any() and torch.arange(4).sum() == 6 else x
+
+    export(Function(scale, limits=torch.tensor([1, 3])), (torch.ones(3),), tmp_path)
+    assert Exported(tmp_path).run(torch.ones(3))[0].tolist() == [2, 2, 2]
 
 
 def tied_network():

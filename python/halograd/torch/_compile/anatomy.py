@@ -17,6 +17,7 @@ from halograd.torch._compile.sizes import Size, hint, product, quotient
 # Costs count in bytes of memory traffic, for each element.
 _COST_OF_ARITHMETIC = 0.1
 _COST_OF_FUNCTION = 2.0
+_COST_OF_A_DRAW = 16.0
 
 
 class Pattern(enum.Enum):
@@ -107,7 +108,7 @@ class Anatomy:
             self.domain |= sum(1 << loop for term in self.terms[slot] for loop in term)
         for over in self.reductions:
             self.domain |= over
-        self.cost = sum(self._cost_of(node) for node in used if not node.uniform)
+        self.cost = sum(self._cost_of(node, call) for node in used if not node.uniform)
         self.pattern = Pattern.REDUCTION if sums else Pattern.POINTWISE
         self.factors: list[int] = []
         if not any(_is_product(nodes, node) for node in sums) and not windows:
@@ -125,11 +126,13 @@ class Anatomy:
         if self.bound.dtype.itemsize == 2:
             raise Opaque
 
-    def _cost_of(self, node: Node) -> float:
+    def _cost_of(self, node: Node, call: Call) -> float:
         if node.kind not in (Kind.MAP, Kind.GATHER):
             return 0
         is_slow = node.applies(Primitive.FUNCTION) or node.applies(Primitive.DIV)
         each = _COST_OF_FUNCTION if is_slow else _COST_OF_ARITHMETIC
+        if is_slow and call.op.name == "_uniform":
+            each = _COST_OF_A_DRAW
         return float(each * product(hint(self.sizes[loop]) for loop in members(node.axes)))
 
     def strides(self, slot: int, view: View) -> dict[int, Size]:

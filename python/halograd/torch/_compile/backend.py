@@ -12,9 +12,7 @@ import sympy
 import torch
 import torch._inductor.config
 from torch import Tensor
-from torch._subclasses.fake_tensor import (
-    FakeTensorMode,
-)
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from halograd.torch._compile import layers, report
@@ -90,9 +88,9 @@ def _check_graph(graph: Any, tensors: Sequence[Tensor]) -> None:
                 raise Unsupported(f"it calls {node.target.__name__}")
     for tensor in tensors:
         check_plain(tensor)
-        if (
-            type(tensor) not in (Tensor, torch.nn.Parameter)
-            or torch._C._dispatch_keys(tensor).raw_repr() & SPECIAL_KEYS
+        if type(tensor) not in (Tensor, torch.nn.Parameter, FakeTensor) or (
+            not isinstance(tensor, FakeTensor)
+            and torch._C._dispatch_keys(tensor).raw_repr() & SPECIAL_KEYS
         ):
             raise Unsupported("it has a tensor that is subclassed, transformed or lazily negated")
     if HOST.has_dual_level():
@@ -123,6 +121,9 @@ def _fakes(fake_mode: Any, values: Sequence[Any]) -> list[Any]:
     context = torch._guards.TracingContext.try_get()
 
     def fake(tensor: Tensor) -> Any:
+        # So are the inputs of the pieces that DistributedDataParallel cuts a graph into.
+        if isinstance(tensor, FakeTensor):
+            return tensor
         if context is None or tensor not in context.tensor_to_context:
             return fake_mode.from_tensor(tensor, static_shapes=True)
         symbolic = context.tensor_to_context[tensor]
@@ -176,6 +177,18 @@ def _compiled(graph: Any, examples: Sequence[Any], options: Options) -> Callable
             torch._C._set_grad_enabled(was_enabled)
         return results
 
+    def in_eager(tensors: Sequence[Tensor], symbols: Mapping[Any, Any]) -> Any:
+        given = dict(zip(places, tensors, strict=True))
+        arguments = [
+            given.get(place, value_of(size, symbols)) for place, size in enumerate(numbers)
+        ]
+        attributes = dict(zip(names, arguments[count:], strict=True))
+        with torch.autocast("cpu", *autocast), torch.set_grad_enabled(was_enabled):
+            return torch.func.functional_call(graph, attributes, tuple(arguments[:count]))
+
+    count = len(examples)
+    numbers = [None if isinstance(value, Tensor) else size_of(value) for value in values]
+    autocast = torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")
     modes: list[bool] = []
     frozen: list[int] = []
     if torch._inductor.config.freezing and not torch.is_grad_enabled():
@@ -185,26 +198,11 @@ def _compiled(graph: Any, examples: Sequence[Any], options: Options) -> Callable
         ]
     was_enabled = torch.is_grad_enabled()
     with torch.inference_mode(False), torch.set_grad_enabled(was_enabled):
-        function = CompiledFunction(tracer, run_graph, [fakes[p] for p in places], frozen, options)
+        function = CompiledFunction(
+            tracer, run_graph, in_eager, [fakes[p] for p in places], frozen, options
+        )
     last_mode = modes[0] if modes[0] != was_enabled else None
     needs_grad = function.stage.is_differentiable and not was_enabled
-
-    def replay(tensors: Sequence[Tensor], symbols: Mapping[Any, Any]) -> list[Tensor]:
-        given = dict(zip(places, tensors, strict=True))
-        arguments = [
-            given[i] if i in given else value_of(size, symbols) for i, size in enumerate(numbers)
-        ]
-        with torch.autocast("cpu", *autocast), torch.set_grad_enabled(was_enabled):
-            results = graph(*arguments[:count])
-        return [results[place] for place in function.replayed or ()]
-
-    count, autocast = (
-        len(examples),
-        (torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")),
-    )
-    numbers = [None if isinstance(value, Tensor) else size_of(value) for value in values]
-    if function.replayed and None not in function.replayed and not names:
-        function.stage.lineage.replay = replay
 
     def run(*arguments: Any) -> Any:
         given = [*arguments, *(get(graph) for get in getters)]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -20,6 +21,8 @@ from halograd.torch._overload import SEED_LIMIT
 
 # From the inputs, the stage's outputs and the symbols to one of the function's results.
 Recipe = Callable[[Sequence[Tensor], Sequence[Tensor], Symbols], Any]
+# The function itself, on real inputs.
+InEager = Callable[[Sequence[Tensor], Symbols], Sequence[Any]]
 
 
 class _Computed(torch.autograd.Function):  # type: ignore[misc]
@@ -57,6 +60,7 @@ class CompiledFunction:
         self,
         tracer: Tracer,
         function: Callable[[list[Tensor]], Sequence[Any]],
+        in_eager: InEager,
         models: Sequence[Tensor],
         frozen: Collection[int],
         options: Options,
@@ -105,15 +109,27 @@ class CompiledFunction:
         )
         sources = [leaves[place] for place in self._sources]
         self.stage = Stage(lineage, calls, buffers, sources, self._outputs, views, frozen=unchanged)
-        places = {id(y): place for place, y in enumerate(results)}
         has_effects = tracer.draws or any(
             call.is_host and call.op.has_effects and not call.op.binds for call in calls
         )
-        # Where the stage's outputs are among the results, if running it again changes nothing.
-        self.replayed = (
-            None if written or has_effects else [places.get(id(y)) for y in self._outputs]
-        )
+        places = {id(y): place for place, y in enumerate(results)}
+        if not written and not has_effects and all(id(y) in places for y in self._outputs):
+            self.stage.replay = functools.partial(
+                self._replay, in_eager, [places[id(y)] for y in self._outputs]
+            )
         lineage.guards_before = len(tracer.fake_mode.shape_env.guards)
+
+    def _replay(
+        self,
+        in_eager: InEager,
+        places: Sequence[int],
+        inputs: Mapping[Buffer, Tensor],
+        sources: Sequence[Tensor],
+        symbols: Symbols,
+    ) -> list[Tensor]:
+        given = dict(zip(self._sources, sources, strict=True))
+        results = in_eager([given.get(i, inputs[b]) for b, i in self._places.items()], symbols)
+        return [results[place] for place in places]
 
     def _new_leaf(self, model: Tensor) -> Tensor:
         leaf = self._tracer.new_input(model.shape, model.stride(), model.dtype)

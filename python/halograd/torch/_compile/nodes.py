@@ -214,6 +214,16 @@ class Graph:
             own, other = args[side], args[1 - side]
             if primitive in (Primitive.AND, Primitive.OR) and number is not None:
                 return other if bool(number) == (primitive == Primitive.AND) else own
+            is_bound = primitive in (Primitive.MIN, Primitive.MAX) and number is not None
+            # With no test for NaN, which only the other can be, it is one instruction.
+            if (
+                is_bound
+                and self.nodes[own].type == Type.REAL
+                and number == number
+                and (number or not side)
+            ):
+                pair = [own, other] if primitive == Primitive.MIN else [other, own]
+                return self.map(Primitive.SELECT, [self.map(Primitive.LESS, pair), own, other])
             if primitive == Primitive.MUL and number in (1, -1):
                 return other if number == 1 else self.map(Primitive.NEG, [other])
             if primitive == Primitive.ADD and number == 0 and self.nodes[own].type == Type.INTEGER:

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from halograd.torch._compile import report
+from halograd.torch._compile import replay, report
 from halograd.torch._compile.executable import COMPILING, Executable, Symbols
 from halograd.torch._compile.host_step import laid_out_as, view_of
 from halograd.torch._compile.ir import Buffer, Call, Unsupported, View
@@ -38,8 +38,6 @@ class Lineage:
         self.tracer, self.options, self.simplifier = tracer, options, Simplifier()
         # The guards from this one on are not among those that Dynamo checks.
         self.guards_before = 0
-        # Runs the first stage in eager, for a backward pass that no program can state.
-        self.replay: Callable[[Sequence[Tensor], Symbols], Sequence[Tensor]] | None = None
 
 
 def as_output(view: View) -> View:
@@ -54,6 +52,7 @@ class _Pass:
 
     def __init__(self, stage: Stage, present: Flags, wanted: Flags, makes_graph: bool) -> None:
         tracer = stage.lineage.tracer
+        self.present, self.wanted = present, wanted
         known_sizes = set(tracer.data_symbols)
         outputs = [y for y, flag in zip(stage.outputs, present, strict=True) if flag]
         sources = [x for x, flag in zip(stage.sources, wanted, strict=True) if flag]
@@ -114,6 +113,9 @@ class _Backward:
             self.run: Any = Stage(
                 lineage, calls, [*given, *unchanged], sources, traced.gradients, views, stage
             )
+            self.run.replay = stage.replay and replay.of_backward(
+                stage.replay, traced.present, traced.wanted, traced.has_gradient
+            )
             needed = self.run.read
         self.extras = [stage.inputs.index(b) for b in unchanged if makes_graph or b in needed]
         self.read_extras = [index for index in self.extras if stage.inputs[index] in needed]
@@ -165,7 +167,8 @@ class Stage:
             sources,
             outputs,
         )
-        self._views, self.is_first = views, parent is None
+        self._views = views
+        self.replay: replay.Replay | None = None
         self.varies = tuple(bool(sources) and y.grad_fn is not None for y in outputs)
         self.is_differentiable = any(self.varies)
         made = {view.buffer for call in calls for view in call.writes.values()}
@@ -283,32 +286,6 @@ def _check_unchanged(
         )
 
 
-def _in_eager(
-    stage: Stage,
-    held: Sequence[Tensor],
-    symbols: Symbols,
-    cotangents: Sequence[Any],
-    present: Flags,
-    wanted: Flags,
-    error: Exception,
-) -> list[Tensor | None]:
-    """The gradients, from a second forward pass."""
-    why, replay = str(error).partition("\n")[0], stage.lineage.replay
-    if replay is None or not stage.is_first:
-        raise NotImplementedError(f"halograd cannot compile this backward pass: {why}") from error
-    report.fall_back("a backward pass", why, stage.lineage.options)
-    makes_graph, count = torch.is_grad_enabled(), len(stage.inputs)
-    with torch.enable_grad():
-        # Aliases of their own, since one input may be computed from another, or be another.
-        tensors = [x.view_as(x) if x.requires_grad else x for x in held[:count]]
-        outputs = list(itertools.compress(replay(tensors, symbols), present))
-    sources = list(itertools.compress((x for x in tensors if x.requires_grad), wanted))
-    found = iter(
-        torch.autograd.grad(outputs, sources, cotangents, None, makes_graph, allow_unused=True)
-    )
-    return [next(found) if flag else None for flag in wanted]
-
-
 class _Node(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     @hide_from_dynamo
@@ -341,19 +318,27 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         wanted = tuple(_is_wanted(node) for node, _ in ctx.next_functions)
         if not any(present) or not any(wanted):
             return (None,) * (1 + len(wanted))
-        makes_graph = torch.is_grad_enabled()
+        makes_graph, count = torch.is_grad_enabled(), len(stage.inputs)
         given = list(itertools.compress(cotangents, present))
         try:
             backward = stage.backward_for((present, wanted, makes_graph))
             backward.check(symbols)
         except UNTRACEABLE as error:
+            why = str(error).partition("\n")[0]
+            if stage.replay is None:
+                raise NotImplementedError(
+                    f"halograd cannot compile this backward pass: {why}"
+                ) from error
+            report.fall_back("a backward pass", why, stage.lineage.options)
             _check_unchanged(held, ctx.versions, range(len(held)))
-            return None, *_in_eager(stage, held, symbols, given, present, wanted, error)
+            inputs = dict(zip(stage.inputs, held, strict=False))
+            return None, *replay.gradients(
+                stage.replay, inputs, held[count:], symbols, given, present, wanted
+            )
         seeds = [
             laid_out_as(g, b.view, symbols)
             for g, b in zip(given, backward.traced.seed_buffers, strict=True)
         ]
-        count = len(stage.inputs)
         sources = range(count, len(held)) if makes_graph else ()
         _check_unchanged(held, ctx.versions, [*backward.read_extras, *sources])
         tensors = [*saved, *seeds, *(held[index] for index in backward.extras)]

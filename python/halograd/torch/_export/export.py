@@ -156,6 +156,8 @@ def _build(
     toolchain: Toolchain,
 ) -> list[Path]:
     written = {state for trace in (*runs, *steps) for state in trace.written}
+    # The caller writes these.
+    written.update([subject.seed, *(update.learning_rates if update else ())])
     states = []
     for each in subject.owned:
         if each.state.kind is Kind.OWN:

@@ -31,6 +31,14 @@ _FLAGS = (
     *("-std=c++20", "-fPIC", "-DNDEBUG", "-fvisibility=hidden", "-fvisibility-inlines-hidden"),
     *("-ffunction-sections", "-fdata-sections", "-Isdk", "-Isdk/runtime/include"),
 )
+# The headers and the names of thousands of sections would take a third of the archive.
+_ONE_SECTION_OF_EACH_KIND = """SECTIONS {
+  .text 0 : { *(.text .text.*) }
+  .rodata 0 : { *(.rodata .rodata.*) }
+  .gcc_except_table 0 : { *(.gcc_except_table .gcc_except_table.*) }
+  .data.rel.ro 0 : { *(.data.rel.ro .data.rel.ro.*) }
+  .bss 0 : { *(.bss .bss.*) }
+}"""
 
 
 class Toolchain:
@@ -143,7 +151,11 @@ class Toolchain:
         self._compile("library", "-Os")
         objects = ["library.o", *runtime, *(f"{symbol}.o" for symbol in kernels)]
         roots = [f"-Wl,-u,{function}" for function in functions]
-        self._merge("whole.o", objects, "-Wl,--gc-sections", "-Wl,--force-group-allocation", *roots)
+        self._merge(
+            "needed.o", objects, "-Wl,--gc-sections", "-Wl,--force-group-allocation", *roots
+        )
+        (self._folder / "sections").write_text(_ONE_SECTION_OF_EACH_KIND)
+        self._merge("whole.o", ["needed.o"], "-Wl,-T,sections")
         self._run(
             [self._tool("objcopy"), *(f"--keep-global-symbol={f}" for f in functions), "whole.o"]
         )

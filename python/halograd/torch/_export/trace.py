@@ -16,12 +16,16 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 from halograd.torch._compile import layers
+from halograd.torch._compile.executable import Executable
+from halograd.torch._compile.host_step import view_of
 from halograd.torch._compile.ir import Buffer, Call, Unsupported
 from halograd.torch._compile.lowering import UNTRACEABLE, Lowering
-from halograd.torch._compile.saving import choose_saved, repeatable, with_recomputation
+from halograd.torch._compile.options import Options
+from halograd.torch._compile.saving import choose_saved, read_by, repeatable, with_recomputation
 from halograd.torch._compile.simplify import Simplifier, needed_calls
 from halograd.torch._compile.sizes import size_of, text_of, value_of
 from halograd.torch._compile.tracer import Tracer
@@ -57,6 +61,19 @@ class _ModelTracer(Tracer):
         if weight is not None and weight.requires_grad:
             raise Unsupported("it reaches a trained parameter other than as an attribute")
         return super().fake_of(tensor) if weight is None else weight
+
+
+def _constant_item(tracer: Tracer, x: Tensor) -> Any:
+    """A model may decide by a tensor that follows from constants alone."""
+    view = tracer.view(x)
+    calls = needed_calls(tracer.calls, [view.buffer])
+    if view.buffer.is_number:
+        return view.buffer.value
+    if not calls or read_by(calls) or any(call.is_host or call.symbols() for call in calls):
+        return NotImplemented
+    with _disable_current_modes():
+        (whole,) = Executable("a constant", calls, [], [view.buffer], Options())([], {})
+        return view_of(whole, view, {}).item()
 
 
 class _OtherPaths(TorchFunctionMode):  # type: ignore[misc]
@@ -165,6 +182,7 @@ class Trace:
         self, environment: Any, symbols: Any, update: Update | None, is_training: bool | None
     ) -> None:
         subject, lowering = self._subject, Lowering(draws_in_aten=False)
+        lowering.rewrites[torch.ops.aten._local_scalar_dense.default] = _constant_item
         tracer = self._tracer = _ModelTracer(
             FakeTensorMode(shape_env=environment, allow_non_fake_inputs=True), lowering
         )
