@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -92,6 +93,28 @@ def test_the_force_field_has_eagers_gradients():
         force_field.step(make(own), optimizer, *(x.double() for x in batch))
         results.append(own.state_dict())
     assert_close(*results)
+
+
+def test_a_weight_that_a_loop_reuses_gets_its_gradient_from_one_product(capfd):
+    def loop(x, w):
+        for step in range(8):
+            x = (x @ (w.T if step % 2 else w) / 5).tanh()
+        return x * w.square().mean()
+
+    inputs = variable(3, 24), variable(24, 24)
+    found = torch.autograd.grad(compiled(loop, explain=True)(*inputs).sum(), inputs)
+    assert_close(found, torch.autograd.grad(loop(*inputs).sum(), inputs))
+    assert len(re.findall(r"mm.* -> float64\[24,24\]", capfd.readouterr().err)) == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.bfloat16])
+def test_a_product_reads_a_narrow_weight_as_it_lies(dtype, capfd):
+    def product(x, w):
+        return x @ w.float().T
+
+    x, w = torch.randn(2, 70), torch.randint(-99, 99, (50, 70)).to(dtype)
+    assert_close(compiled(product, explain=True)(x, w), product(x, w), rtol=1e-4, atol=1e-3)
+    assert "copy" not in capfd.readouterr().err
 
 
 def test_a_stream_never_holds_its_large_value(capfd):

@@ -242,6 +242,41 @@ def test_a_model_may_decide_by_constants(tmp_path):
     assert Exported(tmp_path).run(torch.ones(3))[0].tolist() == [2, 2, 2]
 
 
+def carry(self, x):
+    self.kept = x if self.kept is None else self.kept + x
+    return self.kept * 2
+
+
+def count(self, x):
+    self.kept += 1
+    return x * (self.kept > 100)
+
+
+def start_apart(self, x):
+    scale, self.kept = 1 if self.kept else 5, True
+    return x * scale
+
+
+@pytest.mark.parametrize(
+    ("function", "start"), [(carry, None), (carry, torch.ones(3)), (count, 0), (start_apart, False)]
+)
+def test_state_outside_the_buffers_is_refused(function, start, tmp_path):
+    model = Function(function, kept=start)
+    with pytest.raises(NotImplementedError, match="attribute kept, which must be a buffer"):
+        export(model, (torch.ones(3),), tmp_path)
+    assert model.kept is start
+
+
+def test_attributes_that_change_nothing_may_be_set(tmp_path):
+    def function(self, x):
+        self.table = torch.arange(3.0) if self.table is None else self.table
+        self.width, self.last = min(self.width, len(x)), x + self.table
+        return self.last * self.width
+
+    export(Function(function, table=None, width=7), (torch.ones(3),), tmp_path)
+    assert Exported(tmp_path).run(torch.ones(3))[0].tolist() == [3, 6, 9]
+
+
 def tied_network():
     words, head = nn.Embedding(200, 64), nn.Linear(64, 200, bias=False)
     head.weight = words.weight

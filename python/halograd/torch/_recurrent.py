@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,23 +15,22 @@ States = tuple[Tensor, ...]
 Step = Callable[[Tensor, States, Sequence[Any]], States]
 
 
-def _gru_step(gates: Tensor, states: States, weights: Sequence[Any]) -> States:
-    return (torch.ops.halograd.gru_gates.default(gates, F.linear(states[0], *weights), states[0]),)
+def _gru_step(combine: Any, gates: Tensor, states: States, weights: Sequence[Any]) -> States:
+    return (combine(gates, F.linear(states[0], *weights), states[0]),)
 
 
-def _lstm_step(gates: Tensor, states: States, weights: Sequence[Any]) -> States:
-    gates = torch.addmm(gates, states[0], weights[0])
-    hidden, cell = torch.ops.halograd.lstm_gates.default(gates, states[1])
+def _lstm_step(combine: Any, gates: Tensor, states: States, weights: Sequence[Any]) -> States:
+    hidden, cell = combine(torch.addmm(gates, states[0], weights[0]), states[1])
     return F.linear(hidden, weights[1]) if weights[1:] else hidden, cell
 
 
 def _start(
-    step: Step, x: Tensor, weights: Sequence[Tensor], has_biases: bool
+    is_gru: bool, x: Tensor, weights: Sequence[Tensor], has_biases: bool
 ) -> tuple[Tensor, list[Any]]:
     """The inputs' share of all gates, and the weights of a step."""
     of_input, of_state, *rest = weights
     biases = rest[:2] if has_biases else [None, None]
-    if step is _gru_step:
+    if is_gru:
         return F.linear(x, of_input, biases[0]), [of_state, biases[1]]
     bias = rest[0] + rest[1] if has_biases else None
     return F.linear(x, of_input, bias), [of_state.t(), *rest[2 * has_biases :]]
@@ -58,7 +58,7 @@ def _layers(
         sides = []
         for number in range(layer * directions, (layer + 1) * directions):
             order = -1 if number % directions else 1
-            gates, own = _start(step, x, weights[number * each :][:each], has_biases)
+            gates, own = _start(len(initial) == 1, x, weights[number * each :][:each], has_biases)
             states, outputs = tuple(state[number] for state in initial), []
             for now in gates.unbind()[::order]:
                 states = step(now, states, own)
@@ -69,9 +69,13 @@ def _layers(
     return x.transpose(0, 1) if is_batch_first else x, *map(torch.stack, zip(*last, strict=True))
 
 
-def gru(x: Tensor, hidden: Tensor, *rest: Any) -> States:
-    return _layers(_gru_step, x, [hidden], *rest)
+def gru(x: Tensor, hidden: Tensor, *rest: Any, combine: Any = None) -> States:
+    return _layers(
+        partial(_gru_step, combine or torch.ops.halograd.gru_gates.default), x, [hidden], *rest
+    )
 
 
-def lstm(x: Tensor, states: Sequence[Tensor], *rest: Any) -> States:
-    return _layers(_lstm_step, x, states, *rest)
+def lstm(x: Tensor, states: Sequence[Tensor], *rest: Any, combine: Any = None) -> States:
+    return _layers(
+        partial(_lstm_step, combine or torch.ops.halograd.lstm_gates.default), x, states, *rest
+    )

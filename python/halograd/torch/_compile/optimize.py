@@ -12,6 +12,7 @@ from halograd.torch._compile.definition import Definer, Definition
 from halograd.torch._compile.fusion import Fuser
 from halograd.torch._compile.inline import Opaque
 from halograd.torch._compile.ir import Buffer, Call
+from halograd.torch._compile.long_sums import with_long_sums
 from halograd.torch._compile.placement import Placer
 from halograd.torch._compile.widening import with_narrow_factors
 
@@ -104,6 +105,7 @@ def optimized(
     least_gain: float | None,
 ) -> list[Call]:
     """`results` includes the inputs that are written."""
+    calls = with_long_sums(calls, set(results))
     return Placer(
         fused(calls, set(results), frozen, compiler, least_gain), set(inputs), results
     ).calls()

@@ -113,9 +113,6 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             self._captured[id(tensor)] = tensor, fake
         return self._captured[id(tensor)][1]
 
-    def has_captured(self, value: Any) -> bool:
-        return id(value) in self._captured
-
     def knows(self, tensor: Tensor) -> bool:
         is_strided = tensor.layout == torch.strided
         return is_strided and tensor.untyped_storage()._cdata in self._memories

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -29,6 +30,7 @@ from halograd.torch._compile.saving import choose_saved, read_by, repeatable, wi
 from halograd.torch._compile.simplify import Simplifier, needed_calls
 from halograd.torch._compile.sizes import size_of, text_of, value_of
 from halograd.torch._compile.tracer import Tracer
+from halograd.torch._export import attributes
 from halograd.torch._export.optimizers import Update
 from halograd.torch._export.quantize import Packed, PackedReads
 from halograd.torch._export.shapes import Inputs, Sample, row_major_strides
@@ -93,38 +95,16 @@ class _OtherPaths(TorchFunctionMode):  # type: ignore[misc]
 
 
 @contextlib.contextmanager
-def _left_as_it_was(module: Any, tracer: Tracer, is_training: bool | None) -> Iterator[None]:
-    """Also refuses state that lies outside the buffers, since the library would not keep it."""
-    before = {
-        (name, each): {
-            k: copy.copy(v) if type(v) in (list, dict) else v for k, v in vars(each).items()
-        }
-        for name, each in module.named_modules()
-    }
+def _exporting(module: Any, is_training: bool | None) -> Iterator[None]:
     flags = torch.compiler._is_compiling_flag, torch.compiler._is_exporting_flag
     torch.compiler._is_compiling_flag = torch.compiler._is_exporting_flag = True
-    originals = {each: dict(vars(each)) for _, each in before}
     try:
-        if is_training is not None:
-            module.train(is_training)
-        yield
-        for (name, each), attributes in before.items():
-            for key, old in attributes.items():
-                new = vars(each).get(key)
-                is_state = tracer.has_captured(old) or (type(old) in (int, float) and old != new)
-                if is_state and new is not old:
-                    path = f"{name}.{key}".lstrip(".")
-                    raise Unsupported(f"it changes the attribute {path}, which must be a buffer")
+        with attributes.restored(module):
+            if is_training is not None:
+                module.train(is_training)
+            yield
     finally:
         torch.compiler._is_compiling_flag, torch.compiler._is_exporting_flag = flags
-        for (_, each), attributes in before.items():
-            vars(each).clear()
-            vars(each).update(originals[each])
-            for key, old in attributes.items():
-                if type(old) in (list, dict):
-                    own = originals[each][key]
-                    own.clear()
-                    (own.extend if type(old) is list else own.update)(old)
 
 
 class Subject:
@@ -146,10 +126,10 @@ class Trace:
         symbols = subject.inputs.symbols(environment, sample)
         self.symbols = {name: size_of(size) for name, size in symbols.items()}
         try:
-            self._record(environment, symbols, update, is_training)
+            record = functools.partial(self._record, environment, symbols, update, is_training)
             # Sizes that have turned out to be equal then have one name throughout.
-            if environment.replacements:
-                self._record(environment, symbols, update, is_training)
+            if not record(True) or environment.replacements:
+                record(False)
         except UNTRACEABLE as error:
             line = _line_among(list(traceback.walk_tb(error.__traceback__))[::-1])
             why = (
@@ -179,8 +159,14 @@ class Trace:
         return self._fakes[state]
 
     def _record(
-        self, environment: Any, symbols: Any, update: Update | None, is_training: bool | None
-    ) -> None:
+        self,
+        environment: Any,
+        symbols: Any,
+        update: Update | None,
+        is_training: bool | None,
+        is_first: bool,
+    ) -> bool:
+        """False if a check has spoilt the trace."""
         subject, lowering = self._subject, Lowering(draws_in_aten=False)
         lowering.rewrites[torch.ops.aten._local_scalar_dense.default] = _constant_item
         tracer = self._tracer = _ModelTracer(
@@ -193,7 +179,7 @@ class Trace:
         tracer.seed = self._read(subject.seed)
         reads = PackedReads(tracer, lowering)
         with (
-            _left_as_it_was(subject.module, tracer, is_training),
+            _exporting(subject.module, is_training),
             torch.inference_mode(False),
             tracer.recording() as calls,
         ):
@@ -210,7 +196,14 @@ class Trace:
                 x.requires_grad_(example.requires_grad)
             tracer.weights = {id(each.tensor): weight for each, weight in weights.items()}
             with torch.enable_grad(), layers.in_parts(), _OtherPaths(tracer.weights):
+                before, start = attributes.snapshot(subject.module), len(calls)
                 outputs = self._outputs(weights, inputs)
+                if is_first and (changed := attributes.changed_since(before, subject.module)):
+                    again = functools.partial(self._outputs, weights, inputs)
+                    attributes.check_second_call(
+                        subject.module, changed, tracer, calls[start:], again
+                    )
+                    return False
             forward = len(calls)
             gradients = _gradients(outputs[0], weights, update) if update else {}
             with torch.no_grad():
@@ -241,6 +234,7 @@ class Trace:
             [*self.inputs, *self.states],
             bool(update),
         )
+        return True
 
     def _outputs(self, weights: Mapping[Owned, Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
         named = {path: weight for each, weight in weights.items() for path in each.paths}
