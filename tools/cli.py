@@ -6,7 +6,7 @@ import argparse
 import re
 from pathlib import Path
 
-from tools import bench, cache, demo, gpu, lint, op_table, search, testing, tune
+from tools import bench, cache, demo, gpu, lint, manylinux, op_table, search, testing, tune
 from tools.build import build
 from tools.process import DevError, say
 
@@ -81,6 +81,9 @@ def _parser() -> argparse.ArgumentParser:
 
     verb = verbs.add_parser("tune", help="search for faster schedules; see ./dev tune --help")
     verb.set_defaults(run=lambda given: tune.run(given.words))
+
+    verb = verbs.add_parser("wheel", help="build a manylinux wheel in dist/, and try it")
+    verb.set_defaults(run=lambda _: manylinux.run())
 
     verb = verbs.add_parser("op-table", help="write docs/ops.md from the registry")
     verb.set_defaults(run=lambda _: op_table.run())

@@ -24,6 +24,7 @@ PYTORCH = "2.14.1"
 OLDEST_PYTORCH = "2.10.0"
 NEWEST_PYTORCH = "2.16.0"
 PYTHON = "3.13"  # Of PyTorch's environment from conda-forge.
+WHEEL_AUDIT = ["auditwheel==6.8.2", "patchelf==0.19.3.0"]
 PROGRAM_BENCHMARKS = ["llvmlite==0.50.0", "onnx==1.24.0", "onnxruntime==1.32.0"]
 PYTHON_TESTS = [
     "expecttest==0.3.0",

@@ -9,6 +9,7 @@
 #include "schedules/cpu/patches.h"
 #include "schedules/cpu/schedules.h"
 #include "schedules/cpu/tiles.h"
+#include "schedules/passes/kept_stage.h"
 
 namespace halograd::internal {
 namespace {
@@ -18,6 +19,7 @@ using Halide::RDom;
 constexpr int kLongestChunk = 1024;
 /// Tiles of a transposed `a` that are packed together, so that whole cache lines are read.
 constexpr int kBandTiles = 8;
+constexpr int kFewRows = 256;
 /// The partial results of all splits together stay within this.
 constexpr int kSplitElements = 1 << 20;
 
@@ -53,7 +55,8 @@ class ContractionSchedule {
   }
 
   void schedule() {
-    const Expr most_across = std::max(1, knobs_.block_columns / shape_.width);
+    Expr most_across = std::max(1, knobs_.block_columns / shape_.width);
+    if (lowering_.is_kept(c_.b)) most_across = select(streams_panels(), 1, most_across);
     const Expr column_tiles = ceil_div(columns_, shape_.width);
     const Expr row_tiles = ceil_div(rows_, shape_.rows);
     const Expr tile_elements = shape_.width * shape_.rows;
@@ -126,6 +129,12 @@ class ContractionSchedule {
   }
 
  private:
+  /// A few rows stay in the caches, and the weights come from memory. So a task takes one panel
+  /// down all rows, and meanwhile fetches the next.
+  [[nodiscard]] Expr streams_panels() const {
+    return lowering_.once(Halide::cast<int>(rows_ <= kFewRows && depth_ >= kFewRows / 2)) != 0;
+  }
+
   /// LLVM packs and unpacks a mask that is wider than a vector, which takes longer than its use.
   [[nodiscard]] bool epilogue_compares() const {
     const Graph& graph = lowering_.graph();
@@ -210,6 +219,8 @@ class ContractionSchedule {
                        blocks.first_column_tile(task_) + across_;
     panel_start_(across_, chunk_, task_) = panel * length_ * shape_.width;
     one_at_a_time(panel_start_, {across_, chunk_, task_});
+    // That of the task's next chunk, or else of the next task's first.
+    panels_to_next_ = select(chunk_ < chunks_ - 1, column_tiles, 1 - chunk_ * column_tiles);
     return panels;
   }
 
@@ -256,15 +267,33 @@ class ContractionSchedule {
         a, b);
   }
 
-  /// Prefetches the next rows of `a`, which are too short for the processor to follow.
+  /// Prefetches the next rows of `a`, which are too short for the processor to follow, or the
+  /// next panel that is kept.
   [[nodiscard]] std::function<Expr(const Expr&)> look_ahead(const Blocks& blocks) const {
-    if (!is_worth_speeding_up(lowering_) || patches_ || turns_a_) return {};
-    // The tiles side by side share out the rows. Each runs on into the next if they lie together.
-    const Expr each = lowering_.once(ceil_div(shape_.rows, blocks.across));
-    const Expr m =
-        (blocks.first_row_tile(task_) + down_ + 1) * shape_.rows + across_ * each % shape_.rows;
-    const Expr start = address_of(lowering_, in_chunk(blocks, c_.a, m_), m, 0);
-    const Expr step = Halide::cast<int64_t>(each) * lowering_.real().bytes();
+    if (!is_worth_speeding_up(lowering_) || turns_a_) return {};
+    const int bytes = lowering_.real().bytes();
+    Expr start;
+    Expr step;
+    if (!patches_) {
+      // The tiles side by side share out the rows. Each runs on into the next if they lie together.
+      const Expr each = lowering_.once(ceil_div(shape_.rows, blocks.across));
+      const Expr m =
+          (blocks.first_row_tile(task_) + down_ + 1) * shape_.rows + across_ * each % shape_.rows;
+      start = address_of(lowering_, in_chunk(blocks, c_.a, m_), m, 0);
+      step = Halide::cast<int64_t>(each) * bytes;
+    }
+    if (lowering_.is_kept(c_.b)) {
+      // The tiles above each other share out the panel.
+      const Expr each = lowering_.once(ceil_div(shape_.width * bytes, blocks.down));
+      const Expr next =
+          panel_start_(across_, chunk_, task_) + panels_to_next_ * length_ * shape_.width;
+      const Expr first =
+          kept_address() + Halide::cast<int64_t>(next) * bytes + down_ * each * length_;
+      start = patches_ ? first : select(streams_panels(), first, start);
+      step = patches_ ? Halide::cast<int64_t>(each)
+                      : select(streams_panels(), Halide::cast<int64_t>(each), step);
+    }
+    if (!start.defined()) return {};
     return [start, step](const Expr& term) { return start + step * term; };
   }
 
@@ -326,6 +355,7 @@ class ContractionSchedule {
   Expr splits_ = 1;
   std::optional<Patches> patches_;
   Func panel_start_{"panel_start"};  ///< Within the panels that are kept.
+  Expr panels_to_next_;
   const Var lane_{"lane"}, term_{"term"}, across_{"across"}, in_band_{"in_band"}, down_{"down"};
   const Var chunk_{"chunk"}, task_{"task"};
 };

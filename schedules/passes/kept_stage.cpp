@@ -8,6 +8,8 @@ using namespace Halide::Internal;  // NOLINT(google-build-using-namespace): it i
 /// Halide's own function for this would declare the argument a second time.
 Halide::Expr context() { return Variable::make(Halide::Handle(), "__user_context"); }
 
+constexpr const char* kAddress = "address_of_what_is_kept";
+
 class KeepStage : public IRMutator {
  protected:
   using IRMutator::visit;
@@ -20,8 +22,15 @@ class KeepStage : public IRMutator {
     const Halide::Expr bytes = (elements + stage->padding) * stage->type.bytes();
     const Halide::Expr memory =
         Call::make(Halide::Handle(), "hg_hook_keep", {context(), bytes}, Call::Extern);
+    const Halide::Expr start =
+        Halide::reinterpret<uint64_t>(Variable::make(Halide::Handle(), stage->name));
+    const Stmt body = LetStmt::make(kAddress, Halide::cast<int64_t>(start), mutate(stage->body));
     return Allocate::make(stage->name, stage->type, Halide::MemoryType::Heap, stage->extents,
-                          stage->condition, mutate(stage->body), memory, "", stage->padding);
+                          stage->condition, body, memory, "", stage->padding);
+  }
+
+  Halide::Expr visit(const Call* call) override {
+    return call->name == kAddress ? Variable::make(call->type, kAddress) : IRMutator::visit(call);
   }
 
   Stmt visit(const ProducerConsumer* stage) override {
@@ -33,6 +42,8 @@ class KeepStage : public IRMutator {
 };
 
 }  // namespace
+
+Halide::Expr kept_address() { return Call::make(Halide::Int(64), kAddress, {}, Call::PureExtern); }
 
 void keep_stage(Halide::Pipeline& pipeline) { pipeline.add_custom_lowering_pass(new KeepStage); }
 

@@ -10,4 +10,7 @@ constexpr const char* kKeptStage = "kept_stage";
 
 void keep_stage(Halide::Pipeline& pipeline);
 
+/// Where that stage lies in memory, for prefetches.
+Halide::Expr kept_address();
+
 }  // namespace halograd::internal

@@ -204,8 +204,11 @@ def _compiled(graph: Any, examples: Sequence[Any], options: Options) -> Callable
     last_mode = modes[0] if modes[0] != was_enabled else None
     needs_grad = function.stage.is_differentiable and not was_enabled
 
+    # Nothing replaces the graph's own attributes, unlike those of the user's modules.
+    own_attributes = None if any("." in name for name in names) else values[count:]
+
     def run(*arguments: Any) -> Any:
-        given = [*arguments, *(get(graph) for get in getters)]
+        given = [*arguments, *(own_attributes or (get(graph) for get in getters))]
         tensors = [given[place] for place in places]
         if not function.may_take(tensors):
             report.fall_back(

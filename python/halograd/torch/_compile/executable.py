@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import threading
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -177,6 +178,14 @@ class _Steps:
             return [tensors[buffer] for buffer in self._outputs]
 
 
+def _marks(weights: Sequence[Tensor]) -> list[Any]:
+    """They change when a weight does, other than through `.data`."""
+    try:
+        return [*map(Tensor.data_ptr, weights), *map(operator.attrgetter("_version"), weights)]
+    except RuntimeError:
+        return [(x.data_ptr(), x.is_inference() or x._version) for x in weights]
+
+
 class Executable:
     """It takes a tensor for each of `inputs`, and gives one for each of `outputs`."""
 
@@ -214,7 +223,7 @@ class Executable:
 
     def __call__(self, inputs: list[Tensor], symbols: Symbols) -> list[Tensor]:
         weights = [inputs[index] for index in self._frozen]
-        marks = [(x.data_ptr(), x.is_inference() or x._version) for x in weights]
+        marks = _marks(weights)
         _, known, folded, kept = self._made
         if marks != known:
             self._made = (None, None, [], None)

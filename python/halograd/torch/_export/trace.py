@@ -199,6 +199,7 @@ class Trace:
                 before, start = attributes.snapshot(subject.module), len(calls)
                 outputs = self._outputs(weights, inputs)
                 if is_first and (changed := attributes.changed_since(before, subject.module)):
+                    tracer.draws = 0
                     again = functools.partial(self._outputs, weights, inputs)
                     attributes.check_second_call(
                         subject.module, changed, tracer, calls[start:], again
