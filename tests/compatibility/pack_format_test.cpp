@@ -65,8 +65,8 @@ TEST_CASE("descriptors have the fields of format 4") {
                requirements, index_checks, calls, rules, check, forward, vjp, jvp, integer_result,
                aten_requirements, residuals);
   CHECK_FIELDS(Residual, "ii", slot, when);
-  CHECK_FIELDS(AxisInfo, "*uiiiiiiiiiuu", name, min_rank, max_rank, extent, sized_by, rank_of,
-               whole, picked_by, picked, pickers, inserted, rank_is_limit);
+  CHECK_FIELDS(AxisInfo, "*uiiiiiiiiiuui", name, min_rank, max_rank, extent, sized_by, rank_of,
+               whole, picked_by, picked, pickers, inserted, rank_is_limit, stretch);
   CHECK_FIELDS(Node, "suuuu*i", operation, type, axes, over, uniform, args);
   CHECK_FIELDS(ir::Constant, "d", number);
   CHECK_FIELDS(ir::Attribute, "ii", parameter, entry);
@@ -75,10 +75,11 @@ TEST_CASE("descriptors have the fields of format 4") {
   CHECK_FIELDS(ir::Plain, "iui", algorithm, gives, operand);
   CHECK_FIELDS(ir::Recurrence, "iiuuii", body, state, reversed, is_linear, scan, call);
   CHECK_FIELDS(ir::RuleOp, "ii", call, shape_slot);
-  CHECK_FIELDS(Slot, "*uuu*siiiiiiiduuuuuusiu", name, role, type, shape, parameter, origin,
+  CHECK_FIELDS(Slot, "*uuu*siiiiiiiduuuuuusiusu", name, role, type, shape, parameter, origin,
                layout_like, dtype_like, joined_along, value, present, fill, broadcasts,
                differentiable, may_be_wider, converts, may_be_int32, may_be_bytes, samples,
-               restated, bytes);
+               restated, bytes, overwrite, is_frozen);
+  CHECK_FIELDS(Overwrite, "iii", base, terms, last_writer);
   CHECK_FIELDS(Samples, "ddi", low, high, index_limit);
   CHECK_FIELDS(Term, "u*ii", kind, axes, keep_dims);
   CHECK_FIELDS(Requirement, "i*u*u*iuu", condition, argument, message, values, is_limit, is_range);
@@ -93,8 +94,8 @@ TEST_CASE("descriptors have the fields of format 4") {
                entries, when, may_decline, strided_axes, lookups, updates, aligns, is_optional,
                paired);
   CHECK_FIELDS(Loop, "uui", axes, ordered, fixed);
-  CHECK_FIELDS(Buffer, "i*uuuuuuu", slot, dims, inner_stride, written, takes_16_bits, takes_bytes,
-               takes_narrow_integers, holds_pairs);
+  CHECK_FIELDS(Buffer, "i*uuuuuuuu", slot, dims, inner_stride, written, takes_16_bits, takes_bytes,
+               takes_narrow_integers, holds_pairs, is_kept);
   CHECK_FIELDS(StridedAxis, "iii", axis, looped, step);
 }
 
