@@ -22,7 +22,7 @@ from bench.peers.case import Job, difference
 from bench.peers.exported import Exported
 from bench.peers.results import BACKEND, COMPILED, EAGER, EXPORTED, ONNX
 from examples.force_field import train as force_field
-from examples.text_generator import export as generator
+from examples.text_generator import export_smollm as generator
 
 # Each gives the jobs by contender, and how far halograd's results are from eager's.
 Jobs = tuple[dict[str, Job], float]

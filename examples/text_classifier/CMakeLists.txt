@@ -7,6 +7,6 @@ execute_process(
   OUTPUT_VARIABLE CMAKE_MODULE_PATH COMMAND_ERROR_IS_FATAL ANY)
 include(HalogradModels)
 
-halograd_add_model(classifier SCRIPT export.py)
+halograd_add_model(classifier SCRIPT export_minilm.py)
 add_executable(finetune finetune.c)
 target_link_libraries(finetune PRIVATE classifier)

@@ -1,4 +1,4 @@
-/* Trains the model that export.py has written for one epoch. To resume, pass a checkpoint as
+/* Trains the model that export_minilm.py has written for one epoch. To resume, pass a checkpoint as
  * WEIGHTS.
  *
  * usage: finetune WEIGHTS SENTENCES CHECKPOINT */

@@ -7,6 +7,6 @@ execute_process(
   OUTPUT_VARIABLE CMAKE_MODULE_PATH COMMAND_ERROR_IS_FATAL ANY)
 include(HalogradModels)
 
-halograd_add_model(smollm SCRIPT export.py)
+halograd_add_model(smollm SCRIPT export_smollm.py)
 add_executable(generate generate.c)
 target_link_libraries(generate PRIVATE smollm)

@@ -1,4 +1,4 @@
-/* Continues a text with the model that export.py has written.
+/* Continues a text with the model that export_smollm.py has written.
  *
  * usage: generate WEIGHTS COUNT TOKEN... */
 #include <stdbool.h>

@@ -178,20 +178,20 @@ nb::object TorchHost::dtype_object(DType dtype) const {
   return dtypes_.at(static_cast<size_t>(dtype));
 }
 
-nb::object TorchHost::new_cpu_tensor(const internal::TensorLayout& layout) const {
+nb::object TorchHost::new_cpu_tensor(const internal::TensorLayout& layout, bool recycles) const {
   // Below this, malloc reuses its memory, and is quicker.
   constexpr int64_t kFewestRecycledBytes = int64_t{1} << 20;
-  if (layout.high < kFewestRecycledBytes)
+  if (!recycles || layout.high < kFewestRecycledBytes)
     return empty_tensor(layout.shape, layout.strides, layout.dtype);
   return set_storage_(empty_tensor({0}, {1}, layout.dtype), recycled_(layout.high), 0,
                       tuple_of(layout.shape), tuple_of(layout.strides));
 }
 
-nb::object TorchHost::allocate(Tensor& tensor, Device device) const {
+nb::object TorchHost::allocate(Tensor& tensor, Device device, bool recycles) const {
   const internal::TensorLayout& layout = internal::layout_of(tensor);
   const nb::object made =
       internal::is_cpu(device)
-          ? new_cpu_tensor(layout)
+          ? new_cpu_tensor(layout, recycles)
           : new_cuda_tensor(layout.shape, layout.strides, dtype_object(layout.dtype), device);
   hg_tensor raw{};
   if (exchange_->view(made.ptr(), &raw) != 0) throw nb::python_error();

@@ -28,7 +28,7 @@ class TorchHost : public Host {
   [[nodiscard]] hg_tensor described(nb::handle value) const;
   /// Gives memory to a tensor that has none, and gives PyTorch's tensor for it. The memory is
   /// PyTorch's, so that it can be resized and shared like any other.
-  [[nodiscard]] nb::object allocate(Tensor& tensor, Device device) const;
+  [[nodiscard]] nb::object allocate(Tensor& tensor, Device device, bool recycles = true) const;
   void resize(nb::handle tensor, const Sizes& shape, const Sizes& strides) const;
   void count_write(nb::handle tensor) const;
   [[nodiscard]] DType default_dtype() const;
@@ -36,7 +36,8 @@ class TorchHost : public Host {
   [[nodiscard]] bool has_dual_level() const;
 
  private:
-  [[nodiscard]] nb::object new_cpu_tensor(const internal::TensorLayout& layout) const;
+  [[nodiscard]] nb::object new_cpu_tensor(const internal::TensorLayout& layout,
+                                          bool recycles) const;
 
   const ExchangeApi* exchange_;
   bool takes_cuda_;

@@ -36,8 +36,10 @@ bool lies_as(const hg_tensor& tensor, const internal::TensorLayout& layout) {
 
 class TorchProgram {
  public:
-  TorchProgram(const TorchHost& host, nb::handle code, const std::vector<Op>& ops)
-      : host_(host), program_(from_record<internal::ProgramCode>(code), loaded_ops(ops)) {}
+  TorchProgram(const TorchHost& host, nb::handle code, const std::vector<Op>& ops, bool recycles)
+      : host_(host),
+        program_(from_record<internal::ProgramCode>(code), loaded_ops(ops)),
+        recycles_(recycles) {}
 
   /// Gives the outputs. `kept` is the KeptStages of its frozen inputs, if it has any.
   nb::list run(const nb::list& inputs, const Sizes& symbols, internal::KeptStages* kept) {
@@ -52,12 +54,10 @@ class TorchProgram {
       nb::list outputs;
       while (ports.size() < sized->layouts.size()) {
         Tensor output = internal::borrowed(nullptr, sized->layouts[ports.size()]);
-        outputs.append(host_.allocate(output, {}));
+        outputs.append(host_.allocate(output, {}, recycles_));
         ports.push_back(output.body().data);
       }
-      const std::unique_ptr<void, void (*)(void*)> arena(
-          internal::allocate_or_refuse("program", "its temporaries", sized->arena_bytes),
-          internal::release);
+      const std::shared_ptr<void> arena = new_arena(sized->arena_bytes);
       {
         const WithoutGil unlocked;
         sized->run(ports, static_cast<char*>(arena.get()), kept, seconds);
@@ -81,6 +81,15 @@ class TorchProgram {
   std::vector<double> seconds;  ///< If it has an entry for each call, they are timed.
 
  private:
+  [[nodiscard]] std::shared_ptr<void> new_arena(int64_t bytes) const {
+    if (recycles_)
+      return {internal::allocate_or_refuse("program", "its temporaries", bytes), internal::release};
+    Tensor arena = internal::borrowed(
+        nullptr, internal::checked_layout("program", DType::U8, Sizes{bytes}, {}));
+    const auto owner = std::make_shared<nb::object>(host_.allocate(arena, {}, false));
+    return {owner, arena.body().data};
+  }
+
   [[nodiscard]] char* data_of(nb::handle input, const internal::TensorLayout& layout) const {
     const hg_tensor tensor = host_.described(input);
     if (!lies_as(tensor, layout)) {
@@ -94,6 +103,8 @@ class TorchProgram {
 
   const TorchHost& host_;
   internal::CompiledProgram program_;
+  /// It takes memory that is kept by size, which spares page faults but raises a step's peak.
+  bool recycles_;
 };
 
 /// Whether one of the first `written` tensors shares addresses with another.
@@ -134,7 +145,8 @@ void save(const TorchHost& host, const nb::bytes& path, const nb::dict& tensors)
 void bind_torch_programs(nb::module_& module, nb::class_<TorchHost, Host>& host) {
   nb::class_<internal::KeptStages>(module, "KeptStages").def(nb::init<>());
   nb::class_<TorchProgram>(module, "CompiledProgram")
-      .def(nb::init<const TorchHost&, nb::handle, const std::vector<Op>&>(), nb::keep_alive<1, 2>())
+      .def(nb::init<const TorchHost&, nb::handle, const std::vector<Op>&, bool>(),
+           nb::keep_alive<1, 2>())
       .def("run", &TorchProgram::run, nb::arg(), nb::arg(), nb::arg().none())
       .def("survey", &TorchProgram::survey)
       .def_rw("seconds", &TorchProgram::seconds);

@@ -12,22 +12,27 @@ _SHAPES = [(4, 6), (2, 3, 4), (6, 1), (3, 3), (2, 4, 3, 5), (12,), (), (5, 17)]
 _OPS = """
 a.tanh(); a.sin() * b; a + b; a - 0.5 * b; a / (2 + b * b); a.sigmoid(); -a; a * a; 1 - a
 functional.gelu(a); functional.silu(a) * b; (a * a + 1).rsqrt(); (a * a + 1).log(); a.relu()
-torch.where(a > 0.11, a, b); torch.maximum(a, b + 0.013); a.clamp(-0.71, 0.63); a.masked_fill(b < -0.21, 0.3)
-a.sum({d}); a.mean({d}, keepdim=True); a.sum(); a.amax({d}); a.logsumexp({d}); a.var({d}, correction=0)
-a.softmax({d}); a.log_softmax({d}); a.cumsum({d}); a - a.mean({d}, keepdim=True); (a * b).sum({d}, keepdim=True)
-functional.layer_norm(a, a.shape[-1:], eps=0.1); a @ b; a @ b.mT; a.mT @ b; a.clone(); a.contiguous()
-torch.cat([a, b], {d}); torch.stack([a, b], {d}); a.flip({d}); a.roll({i}, {d}); a.tril(); functional.pad(a, (1, 2))
-a.index_select({d}, torch.arange(3) % a.size({d})); a.repeat_interleave(2, {d}); a.new_ones(a.shape); a.detach() * b
-functional.conv2d(a, b[:2, :, :2, :2], padding=1); functional.avg_pool2d(a, 2, 1); (a > b).to(a.dtype) * a
+torch.where(a > 0.11, a, b); torch.maximum(a, b + 0.013); a.clamp(-0.71, 0.63)
+a.masked_fill(b < -0.21, 0.3); a.sum({d}); a.mean({d}, keepdim=True); a.sum(); a.amax({d})
+a.logsumexp({d}); a.var({d}, correction=0); a.softmax({d}); a.log_softmax({d}); a.cumsum({d})
+a - a.mean({d}, keepdim=True); (a * b).sum({d}, keepdim=True)
+functional.layer_norm(a, a.shape[-1:], eps=0.1); a @ b; a @ b.mT; a.mT @ b; a.clone()
+a.contiguous(); torch.cat([a, b], {d}); torch.stack([a, b], {d}); a.flip({d}); a.roll({i}, {d})
+a.tril(); functional.pad(a, (1, 2)); a.index_select({d}, torch.arange(3) % a.size({d}))
+a.repeat_interleave(2, {d}); a.new_ones(a.shape); a.detach() * b
+functional.conv2d(a, b[:2, :, :2, :2], padding=1); functional.avg_pool2d(a, 2, 1)
+(a > b).to(a.dtype) * a
 """
 _VIEWS = """
-a.transpose({d}, -1); a.flatten(); a.unsqueeze({d}); a.squeeze(); a.select({d}, {i}); a.narrow({d}, {i}, 1); a[..., ::2]
-a[1:]; a[..., :-1]; a.reshape(-1, 2); a.view(3, -1); a.diagonal(); a.movedim(0, -1); a.chunk(2, {d})[-1]
-a.unbind({d})[{i}]; a.expand(2, *a.shape); a.unfold({d}, 2, 2); a.view_as(b)
+a.transpose({d}, -1); a.flatten(); a.unsqueeze({d}); a.squeeze(); a.select({d}, {i})
+a.narrow({d}, {i}, 1); a[..., ::2]; a[1:]; a[..., :-1]; a.reshape(-1, 2); a.view(3, -1)
+a.diagonal(); a.movedim(0, -1); a.chunk(2, {d})[-1]; a.unbind({d})[{i}]; a.expand(2, *a.shape)
+a.unfold({d}, 2, 2); a.view_as(b)
 """
 _WRITES = """
-a.add_(b.clone()); a.mul_(0.7); a.copy_(b.cos()); a.zero_(); a.fill_(0.4); a.tanh_(); a.relu_(); a.mul_(b.sin())
-a.masked_fill_(b > 0.17, -0.2); a.select({d}, {i}).sub_(1); a.addcmul_(b.clone(), b.cos(), value=0.5)
+a.add_(b.clone()); a.mul_(0.7); a.copy_(b.cos()); a.zero_(); a.fill_(0.4); a.tanh_(); a.relu_()
+a.mul_(b.sin()); a.masked_fill_(b > 0.17, -0.2); a.select({d}, {i}).sub_(1)
+a.addcmul_(b.clone(), b.cos(), value=0.5)
 a.index_add_({d}, torch.zeros(1).long(), b.narrow({d}, 0, 1).clone()); a.narrow({d}, {i}, 1).mul_(2)
 """
 _KINDS = [
@@ -38,7 +43,7 @@ _MOST_ELEMENTS = 2000
 
 
 class Graph:
-    """Eager runs it, with both derivatives. Its last input takes no gradient, and may be written."""
+    """Eager runs it, with both derivatives. Its last input has no gradient, and may be written."""
 
     def __init__(self, seed):
         self._seed, self._draw = seed, random.Random(seed)

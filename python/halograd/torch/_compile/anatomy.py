@@ -46,11 +46,10 @@ class Anatomy:
         views = {slot: v for slot, v in {**views, **call.writes}.items() if type(v) is View}
         self._placements = {slot: bound.native.placement(slot) for slot in views}
         self._sizes = self._find_sizes(views)
-        self._study(call, list(self._sizes))
-        if self.pattern is not Pattern.PRODUCT:
+        if self._study(call, list(self._sizes)) is not Pattern.PRODUCT:
             gathered = {self.dims[loop] for loop in self.pinned}
-            self._study(call, [d for d, size in self._sizes.items() if size != 1 or d in gathered])
-            if self.pattern is Pattern.PRODUCT:
+            dims = [dim for dim, size in self._sizes.items() if size != 1 or dim in gathered]
+            if self._study(call, dims) is Pattern.PRODUCT:
                 raise Opaque
 
     def _find_sizes(self, views: dict[int, View]) -> dict[Dim, Size]:
@@ -70,7 +69,7 @@ class Anatomy:
             raise Opaque
         return sizes
 
-    def _study(self, call: Call, dims: list[Dim]) -> None:
+    def _study(self, call: Call, dims: list[Dim]) -> Pattern:
         self.dims, self.sizes = dims, [self._sizes[dim] for dim in dims]
         loops = {dim: loop for loop, dim in enumerate(dims)}
         # By slot, the loops of each of its dimensions.
@@ -92,6 +91,7 @@ class Anatomy:
         values = [inliner.value(slot) for slot in call.writes]
         self.has_checks = bool(inliner.checks())
         self._classify(call, graph.nodes, [graph.nodes[i] for i in reachable(graph.nodes, values)])
+        return self.pattern
 
     def _classify(self, call: Call, nodes: list[Node], used: list[Node]) -> None:
         gathers = [node for node in used if node.kind == Kind.GATHER]

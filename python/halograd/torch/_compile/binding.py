@@ -66,7 +66,7 @@ def bind(op: Op, arguments: Sequence[Any], serves_aten: bool = False) -> Bound:
             return names.setdefault(value, f"size{len(names)}")
         return value
 
-    key = []
+    key: list[Any] = []
     for argument, parameter in zip(arguments, parameters_of(op), strict=True):
         if parameter.kind == "tensor" and type(argument) is View:
             dtype = torch.float32 if argument.widens else argument.dtype
@@ -81,6 +81,6 @@ def bind(op: Op, arguments: Sequence[Any], serves_aten: bool = False) -> Bound:
 
 @functools.lru_cache(maxsize=4096)
 def _bound(op: Op, key: tuple[Any, ...], serves_aten: bool) -> Bound:
-    specs = [Spec(*entry[1:], ()) if entry[0] is View else entry[1] for entry in key]
+    specs = [Spec(entry[1], entry[2], ()) if entry[0] is View else entry[1] for entry in key]
     native = CPU_HOST.bind(op, specs, serves_aten)
     return Bound(native, _variant(op, native.variant))

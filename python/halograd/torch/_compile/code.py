@@ -155,11 +155,9 @@ class Code:
         writes = [(slot, self._view(view)) for slot, view in call.writes.items()]
         if call.is_copy:
             return NONE, (), [(NONE, self._view(call.arguments[0]))], writes, False, source
-        words = (
-            [() for _ in call.arguments]
-            if call.members
-            else [p.words for p in parameters_of(call.op)]
-        )
+        words: list[Sequence[str]] = [()] * len(call.arguments)
+        if not call.members:
+            words = [parameter.words for parameter in parameters_of(call.op)]
         arguments = list(map(self._argument, call.arguments, words))
         reads = [(slot, self._view(view)) for slot, view in call.reads.items()]
         return number_of(call), arguments, reads, writes, call.is_vjp, source

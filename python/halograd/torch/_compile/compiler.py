@@ -52,7 +52,9 @@ def _environment() -> dict[str, str]:
         name: value for name, value in os.environ.items() if name != "HALOGRAD_KERNEL_CACHE"
     }
     root = os.environ.get("Halide_ROOT")  # noqa: SIM112
-    folders = [Path(root), *Path(root).parents[:3]] if root else [package_folder("halide")]
+    folders: Sequence[Path | None] = (
+        [Path(root), *Path(root).parents[:3]] if root else [package_folder("halide")]
+    )
     libraries = [path.parent for f in folders if f for path in f.glob("lib*/libHalide.so")]
     paths = [*map(str, libraries[:1]), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
     return {**variables, "LD_LIBRARY_PATH": os.pathsep.join(paths)}

@@ -229,7 +229,7 @@ class Definer:
             else node
             for node in graph.nodes
         ]
-        variant = ([], axes, nodes, slots, [], placed)
+        variant: Any = ([], axes, nodes, slots, [], placed)
         arithmetics = [int(self._arithmetic == torch.float64)]
         # It takes no integers, takes floats, and lets its inputs differ in dtype.
         return _native.pack_descriptor(

@@ -33,7 +33,8 @@ from halograd.torch._compile.tracer import Tracer
 from halograd.torch._handling import is_draw
 from halograd.torch._overload import Overload, is_written
 
-Args, Kwargs = Sequence[Any], Mapping[str, Any]
+Args = Sequence[Any]
+Kwargs = Mapping[str, Any]
 
 # They update their running statistics, although their schemas do not say so.
 _WRITE_STATISTICS = {"native_batch_norm", "batch_norm_update_stats"}
@@ -132,8 +133,10 @@ def _record(tracer: Tracer, call: Call, bound: Bound, results: Mapping[int, Tens
 
 def _can_take_tensors(call: Call, bound: Bound) -> bool:
     """No kernel checks a requirement."""
-    has_reals = any(type(a) is View and a.dtype.is_floating_point and p.kind != "tensor"
-                    for a, p in zip(call.arguments, parameters_of(call.op), strict=True))  # fmt: skip
+    pairs = zip(call.arguments, parameters_of(call.op), strict=True)
+    has_reals = any(
+        type(a) is View and a.dtype.is_floating_point and p.kind != "tensor" for a, p in pairs
+    )
     is_open = any(bound.native.value(node) is None for node in bound.variant.conditions)
     return anatomy_of(call) is not None and not (has_reals and is_open)
 
@@ -149,7 +152,7 @@ def _outputs(bound: Bound, results: Sequence[Any]) -> dict[int, Tensor]:
 
 def _new_states(bound: Bound, op: Op, tensors: Args) -> dict[int, Tensor]:
     """`tensors` has an entry for each parameter."""
-    slots = {index: bound.variant.slot_of.get(index) for index in range(len(tensors))}
+    slots = {index: bound.variant.slot_of.get(index, -1) for index in range(len(tensors))}
     new = {
         index: bound.variant.derived.get((Role.NEW_STATE, slot)) for index, slot in slots.items()
     }

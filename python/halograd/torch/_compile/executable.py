@@ -29,6 +29,8 @@ Symbols = dict[Any, Any]
 
 # About two microseconds. Below it no caller would notice.
 _LEAST_GAIN = 32768
+_LEAST_PIECE = 4 << 20  # In bytes that are saved.
+_MOST_PIECES = 16
 # Tracing and compiling use PyTorch's and our own shared state.
 COMPILING = threading.RLock()
 _host_compiler = functools.cache(Compiler)
@@ -41,7 +43,9 @@ def loose_op(compiler: Compiler, definition: Definition) -> Op:
 
 
 class _Program:
-    def __init__(self, calls: Sequence[Call], inputs: list[Buffer], outputs: list[Buffer]) -> None:
+    def __init__(
+        self, calls: Sequence[Call], inputs: list[Buffer], outputs: list[Buffer], recycles: bool
+    ) -> None:
         self.calls, self.inputs, self.outputs = calls, inputs, outputs
         self._ops: dict[Any, int] = {}
         code = Code(
@@ -53,7 +57,7 @@ class _Program:
             if isinstance(op, Definition) and op not in _LOOSE_OPS:
                 _LOOSE_OPS[op] = loose_op(_host_compiler(), op)
         self.native = CompiledProgram(
-            CPU_HOST, code.record, [_LOOSE_OPS.get(op, op) for op in self._ops]
+            CPU_HOST, code.record, [_LOOSE_OPS.get(op, op) for op in self._ops], recycles
         )
 
     def entries(self) -> list[tuple[Definition, int]]:
@@ -105,6 +109,20 @@ def _in_stretches(calls: Sequence[Call]) -> list[list[Call]]:
     return stretches
 
 
+def _in_pieces(calls: Sequence[Call], saved: Collection[Buffer]) -> list[list[Call]]:
+    """One arena for all would stay whole while those tensors pile up, and none could be freed."""
+    last_use = {buffer: call for call in calls for buffer in _touched([call]) if buffer in saved}
+    enough = max(_LEAST_PIECE, sum(buffer.typical_bytes for buffer in last_use) / _MOST_PIECES)
+    pieces: list[list[Call]] = [[]]
+    passed = 0
+    for call in calls:
+        if passed >= enough:
+            pieces, passed = [*pieces, []], 0
+        pieces[-1].append(call)
+        passed += sum(b.typical_bytes for b in _touched([call]) if last_use.get(b) is call)
+    return pieces
+
+
 def _touched(calls: Sequence[Call]) -> list[Buffer]:
     return list(dict.fromkeys(v.buffer for c in calls for v in (*c.inputs, *c.writes.values())))
 
@@ -131,7 +149,8 @@ class _Steps:
         calls: Sequence[Call],
         inputs: Sequence[Buffer],
         outputs: Sequence[Buffer],
-        conditions: Sequence[Any],
+        conditions: Sequence[Any] = (),
+        saved: Collection[Buffer] = (),
     ) -> None:
         self._outputs = outputs
         constants = [buffer for buffer in _touched(calls) if buffer.value is not None]
@@ -141,7 +160,7 @@ class _Steps:
         pieces = [
             piece
             for level, stretch in enumerate(_in_stretches(calls))
-            for piece in ([stretch] if level % 2 else [[call] for call in stretch])
+            for piece in (_in_pieces(stretch, saved) if level % 2 else [[call] for call in stretch])
             if piece
         ] or [[]]
         last_use = {
@@ -153,13 +172,15 @@ class _Steps:
         for index, piece in enumerate(pieces):
             touched = _touched(piece)
             if self._is_one_program:
-                self._steps.append(_Program(piece, self._given, list(outputs)))
+                self._steps.append(_Program(piece, self._given, list(outputs), not saved))
             elif piece[0].is_host:
                 used = {buffer for buffer in touched if last_use[buffer] > index}
                 self._steps.append(HostStep(piece[0], used, conditions))
             else:
                 made = [b for b in touched if b not in known and last_use[b] > index]
-                self._steps.append(_Program(piece, [b for b in touched if b in known], made))
+                self._steps.append(
+                    _Program(piece, [b for b in touched if b in known], made, not saved)
+                )
             known.update(touched)
         self._released: list[list[Buffer]] = [[] for _ in range(len(pieces) + 1)]
         for buffer, index in last_use.items():
@@ -167,9 +188,11 @@ class _Steps:
         self.programs = [step for step in self._steps if isinstance(step, _Program)]
 
     def run(self, inputs: list[Tensor], symbols: Symbols, kept: KeptStages | None) -> list[Tensor]:
+        """It may empty the list."""
         if self._is_one_program:
             return self.programs[0].run_on(inputs + self._constants, symbols, kept)
         tensors = Tensors(symbols, zip(self._given, inputs + self._constants, strict=True))
+        inputs.clear()
         with torch.no_grad(), torch._C._DisableAutocast():
             for step, released in zip(self._steps, self._released, strict=False):
                 step.run(tensors, symbols, kept)
@@ -187,7 +210,11 @@ def _marks(weights: Sequence[Tensor]) -> list[Any]:
 
 
 class Executable:
-    """It takes a tensor for each of `inputs`, and gives one for each of `outputs`."""
+    """It takes a tensor for each of `inputs`, and gives one for each of `outputs`.
+
+    `saved` pass from a forward pass to its backward pass. That frees them on the way, if the list
+    that it is given was all that held them.
+    """
 
     def __init__(
         self,
@@ -198,6 +225,7 @@ class Executable:
         options: Options,
         frozen: Collection[Buffer] = (),
         conditions: Sequence[Any] = (),
+        saved: Collection[Buffer] = (),
     ) -> None:
         for call in calls:
             if call.is_host and call.op.reason:
@@ -212,8 +240,8 @@ class Executable:
         rest = optimized(rest, given, results, {*frozen, *folded}, compiler, least_gain)
         once = optimized(once, weights, folded, (), compiler, float("inf"))
         self._once, self._steps = (
-            _Steps(once, weights, folded, ()),
-            _Steps(rest, given, outputs, conditions),
+            _Steps(once, weights, folded),
+            _Steps(rest, given, outputs, conditions, saved),
         )
         _compile_kernels([*self._once.programs, *self._steps.programs])
         self.programs = self._steps.programs
@@ -227,6 +255,7 @@ class Executable:
         _, known, folded, kept = self._made
         if marks != known:
             self._made = (None, None, [], None)
-            folded, kept = self._once.run(weights, {}, None), KeptStages()
+            folded, kept = self._once.run(list(weights), {}, None), KeptStages()
             self._made = ([x.untyped_storage() for x in weights], marks, folded, kept)
-        return self._steps.run(inputs + folded, symbols, kept)
+        inputs += folded
+        return self._steps.run(inputs, symbols, kept)

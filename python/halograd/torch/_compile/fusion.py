@@ -63,7 +63,7 @@ class Fuser:
         self._writer: dict[Buffer, int] = {}
         for index, (call, needs) in enumerate(zip(calls, dependencies(calls), strict=True)):
             anatomy = None if call.is_move else anatomy_of(call)
-            group = Group(index, call, anatomy and Member(index, call, anatomy, self.axes))
+            group = Group(index, call, Member(index, call, anatomy, self.axes) if anatomy else None)
             for other in {self._group_of[need] for need in needs}:
                 group.before.add(other)
                 other.after.add(group)
@@ -246,13 +246,13 @@ class Fuser:
         if of_b != domain and (sums or domain - of_b not in of_a or not of_b <= domain):
             raise Mismatch
         rows = {over for over in sums | of_a if self._is_row(over, both)}
-        if not (sums <= of_a or of_a <= sums):
-            if (
-                len(sums | of_a) != 2
-                or len(rows) != 1
-                or {domain - over for over in rows} - sums - of_a
-            ):
-                raise Mismatch
+        both_sums = sums | of_a
+        # A sum along the rows and one across them can share a pass.
+        crosses = (
+            len(both_sums) == 2 and len(rows) == 1 and {domain - over for over in rows} <= both_sums
+        )
+        if not (sums <= of_a or of_a <= sums or crosses):
+            raise Mismatch
         inside = {*a.calls, *b.calls}
         for view, walk in (*self._passed(a, b), *self._passed(b, a)):
             if walk != domain and of_b == domain and domain - walk not in rows:

@@ -30,7 +30,8 @@ from halograd.torch._overload import Overload
 from halograd.torch._schemas import aten_schemas, key_of
 
 aten = torch.ops.aten
-Args, Kwargs = Sequence[Any], Mapping[str, Any]
+Args = Sequence[Any]
+Kwargs = Mapping[str, Any]
 
 _CHANGES_MEMORY = {"set_", "resize_", "resize_as_", "_resize_output_"}
 _READS_DATA = {"_local_scalar_dense", "_assert_async"}

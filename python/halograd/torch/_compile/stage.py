@@ -132,6 +132,7 @@ class _Backward:
                 lineage.options,
                 (),
                 traced.conditions,
+                set(stage.saved).difference(stage.inputs),
             )
 
     def check(self, symbols: Symbols) -> None:
@@ -205,7 +206,14 @@ class Stage:
         title = "backward that makes a graph" if parent else "forward"
         conditions = lineage.tracer.conditions(None)
         self.executable = Executable(
-            title, calls, self.inputs, self._ports, lineage.options, frozen, conditions
+            title,
+            calls,
+            self.inputs,
+            self._ports,
+            lineage.options,
+            frozen,
+            conditions,
+            set(self.saved).difference(self.inputs),
         )
 
     def _save(self, calls: Sequence[Call], results: Sequence[Buffer]) -> list[Call]:
@@ -229,7 +237,7 @@ class Stage:
 
     def forward(self, tensors: list[Tensor], symbols: Symbols) -> tuple[list[Tensor], list[Tensor]]:
         """Gives the outputs, and the tensors to save."""
-        found = tensors + self.executable(tensors, symbols)
+        found = tensors + self.executable(list(tensors), symbols)
         outputs = [
             found[place] if is_port else view_of(found[place], view, symbols).detach()
             for place, is_port, view in zip(
@@ -347,5 +355,7 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
                 backward.run([x.detach() for x in tensors], [*held[count:], *seeds], symbols)
             )
         else:
+            del saved
+            ctx.maybe_clear_saved_tensors()
             found = iter(backward.run(tensors, symbols))
         return None, *(next(found) if flag else None for flag in backward.traced.has_gradient)

@@ -1,4 +1,4 @@
-"""A library keeps only buffers from call to call, so a module's other attributes must not matter."""
+"""A library keeps only buffers from call to call, so no other attribute may matter."""
 
 from __future__ import annotations
 

@@ -69,7 +69,8 @@ def _traces(subject: Subject, update: Update | None, is_training: bool | None) -
     for name in traces[0].fixed:
         if inputs.roots[name].must_vary:
             raise ValueError(
-                f"export: dynamic_shapes: {name} must vary, but the module needs it to be {general[name]}"
+                f"export: dynamic_shapes: {name} must vary, "
+                f"but the module needs it to be {general[name]}"
             )
     for sample in (*with_ones, *inputs.around(general)):
         is_open = all(trace.values(sample) is None for trace in traces)
@@ -86,7 +87,8 @@ def _traces(subject: Subject, update: Update | None, is_training: bool | None) -
 
 def _signature(inputs: Inputs, trace: Trace) -> list[str]:
     def text(buffer: Any) -> str:
-        return f"{str(buffer.dtype).removeprefix('torch.')}[{', '.join(map(trace.text_of, buffer.shape))}]"
+        sizes = ", ".join(map(trace.text_of, buffer.shape))
+        return f"{str(buffer.dtype).removeprefix('torch.')}[{sizes}]"
 
     lines = [
         f"inputs[{i}]: {name}, {text(b)}"

@@ -175,7 +175,7 @@ class ModelBuilder:
         # The planner calls these by name, as when it adds up the pieces of a long sum.
         helpers = {"add"} if any(samples[0] for _, samples in self._surveys) else set()
         for record, samples in self._surveys:
-            program = CompiledProgram(CPU_HOST, record, loose)
+            program = CompiledProgram(CPU_HOST, record, loose, False)
             found = program.survey(samples[0])
             for sample in samples[1:]:
                 # The model may have a limit that its dynamic_shapes do not state.

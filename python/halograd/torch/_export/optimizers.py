@@ -1,4 +1,4 @@
-"""torch.optim's updates as traced code, with the learning rates and the counts of steps as states."""
+"""torch.optim's updates as traced code, with learning rates and counts of steps as states."""
 
 from __future__ import annotations
 

@@ -90,11 +90,13 @@ def pack_weights(
         turns.setdefault(owned, set()).add(not is_table and view.strides[1] == 1)
         tables.update([owned] * is_table)
     return {
-        owned: _packed(owned, format, *own, owned in tables)
+        owned: _packed(owned, format, own.pop(), owned in tables)
         for owned, own in turns.items()
-        if len(own) == 1 and owned.tensor.numel() >= _FEWEST_ELEMENTS and owned.state.kind is Kind.WEIGHT
+        if len(own) == 1
+        and owned.tensor.numel() >= _FEWEST_ELEMENTS
+        and owned.state.kind is Kind.WEIGHT
         and owned.tensor.dtype in (torch.float32, torch.bfloat16, torch.float16)
-    }  # fmt: skip
+    }
 
 
 class PackedReads:

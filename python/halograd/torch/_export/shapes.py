@@ -84,7 +84,7 @@ class Inputs:
             order = list(kwargs or named)
             if unknown := set(dynamic_shapes) - set(order):
                 raise _refuse(
-                    f"names {sorted(unknown, key=str)[0]!r}, but the arguments are {', '.join(order)}"
+                    f"has {min(unknown, key=str)!r}, but the arguments are {', '.join(order)}"
                 )
             values, dynamic_shapes = (
                 [kwargs.get(k, named.get(k)) for k in order],

@@ -52,7 +52,8 @@ class Toolchain:
         self._cxx = shlex.split(os.environ.get(variable) or usual)
         if not shutil.which(self._cxx[0]):
             raise BuildError(
-                f"export: target: {target} needs the C++20 compiler {self._cxx[0]}, or another in {variable}"
+                f"export: target: {target} needs the C++20 compiler {self._cxx[0]}, "
+                f"or another in {variable}"
             )
         self._version = self._run([*self._cxx, "--version"]) + self._run(
             [*self._cxx, "-dumpmachine"]

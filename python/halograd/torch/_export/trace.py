@@ -198,11 +198,11 @@ class Trace:
             with torch.enable_grad(), layers.in_parts(), _OtherPaths(tracer.weights):
                 before, start = attributes.snapshot(subject.module), len(calls)
                 outputs = self._outputs(weights, inputs)
-                if is_first and (changed := attributes.changed_since(before, subject.module)):
+                if is_first and (touched := attributes.changed_since(before, subject.module)):
                     tracer.draws = 0
                     again = functools.partial(self._outputs, weights, inputs)
                     attributes.check_second_call(
-                        subject.module, changed, tracer, calls[start:], again
+                        subject.module, touched, tracer, calls[start:], again
                     )
                     return False
             forward = len(calls)
@@ -227,7 +227,7 @@ class Trace:
             *(b for b, s in self.states.items() if s in self.written),
             *(self.inputs[i] for i in self.written_inputs),
         ]
-        self.results = [*self.outputs, *changed, *tracer.assertions]
+        self.results: list[Buffer] = [*self.outputs, *changed, *tracer.assertions]
         self.calls = _simplified(
             calls[:forward],
             calls[forward:],

@@ -1,6 +1,6 @@
 """Exports MiniLM's training step as a classifier of sentences, for finetune.c.
 
-Run it as `python export.py FOLDER`. It writes a few labelled sentences there too, as token ids.
+Run it as `python export_minilm.py FOLDER`. It writes labelled sentences there too, as token ids.
 """
 
 from __future__ import annotations

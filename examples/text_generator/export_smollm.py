@@ -1,6 +1,6 @@
 """Exports SmolLM2 with int8 weights and its cache of keys and values, for generate.c.
 
-Run it as `python export.py FOLDER [PROMPT]`. It prints the prompt's token ids.
+Run it as `python export_smollm.py FOLDER`.
 """
 
 from __future__ import annotations
@@ -67,6 +67,3 @@ def export(folder: str, weights: Any = "int8") -> None:
 
 if __name__ == "__main__":
     export(sys.argv[1])
-    chat = [{"role": "user", "content": " ".join(sys.argv[2:]) or "What is a compiler?"}]
-    tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
-    print(*tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"])
