@@ -25,7 +25,8 @@ class Docs(unittest.TestCase):
         own = [
             (page, block)
             for page, block in blocks("cpp", "c")
-            if not any(block in source for source in sources)
+            # The tests of the package run that page, which needs PyTorch.
+            if page.name != "export.md" and not any(block in source for source in sources)
         ]
         project = shutil.copytree(PROJECTS / "docs_code", fresh("docs_code_source"))
         for index, (page, block) in enumerate(own):

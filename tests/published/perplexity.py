@@ -1,6 +1,6 @@
 """SmolLM2's perplexity on Python's own manual: in float32, and exported with fewer bits.
 
-It downloads the model, so run it yourself: `./dev python tests/published/perplexity.py [FORMAT...]`.
+It downloads the model. Run it as `./dev python tests/published/perplexity.py [FORMAT...]`.
 """
 
 import pydoc_data.topics

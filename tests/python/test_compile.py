@@ -117,6 +117,30 @@ def test_a_product_reads_a_narrow_weight_as_it_lies(dtype, capfd):
     assert "copy" not in capfd.readouterr().err
 
 
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+def test_embedding_bags_run_in_parts(mode):
+    def bags(table, offsets=torch.tensor([0, 2, 2, 5])):  # noqa: B008
+        indices = torch.tensor([4, 1, 1, 0, 3])
+        return torch.cat(
+            [
+                F.embedding_bag(indices, table, offsets, mode=mode),
+                F.embedding_bag(indices[None], table, mode=mode),
+            ]
+        )
+
+    table = variable(5, 3)
+    found = [f(table) for f in (compiled(bags), bags)]
+    assert_close(*([y, *torch.autograd.grad(y.sin().sum(), table)] for y in found))
+    for offsets in ([1, 2, 2, 5], [0, 3, 2, 5], [0, 1, 2, 6]):
+        with pytest.raises(IndexError):
+            compiled(bags)(table, torch.tensor(offsets))
+
+
+def test_weight_norm_and_bilinear_layers_run_in_parts():
+    layer = nn.utils.parametrizations.weight_norm(nn.Bilinear(3, 4, 5)).double()
+    check(layer, variable(2, 3), variable(2, 4))
+
+
 def test_a_stream_never_holds_its_large_value(capfd):
     def gauss(x, y):
         return (x[:, None] - y).square().sum(-1).neg().exp().sum(1)

@@ -234,6 +234,24 @@ def test_buffers_persist_between_calls(tmp_path):
         library = Exported(tmp_path, weights=tmp_path / "state")
 
 
+def test_random_numbers_have_their_distributions(tmp_path):
+    def draw(_, x):
+        return (
+            torch.rand_like(x),
+            torch.randn_like(x),
+            torch.empty_like(x).exponential_(2),
+            x.bernoulli(),
+        )
+
+    x = torch.full((100_000,), 0.2)
+    export(Function(draw), (x,), tmp_path)
+    library = Exported(tmp_path)
+    numbers = torch.stack(library.run(x) + library.run(x))
+    assert numbers.mean(1).tolist() == pytest.approx([0.5, 0, 0.5, 0.2] * 2, abs=0.01)
+    assert numbers.std(1).tolist() == pytest.approx([12**-0.5, 1, 0.5, 0.4] * 2, abs=0.01)
+    assert_close(numbers.corrcoef(), torch.eye(8), atol=0.02, rtol=0)
+
+
 def test_a_model_may_decide_by_constants(tmp_path):
     def scale(self, x):
         return x * 2 if (self.limits > 2).any() and torch.arange(4).sum() == 6 else x

@@ -19,7 +19,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from halograd.torch import _library, _parts, _transformers
-from halograd.torch._compile import rewrites
+from halograd.torch._compile import draws, rewrites
 from halograd.torch._compile.emit import Refused, emit_host, emit_op, emit_own, written_arguments
 from halograd.torch._compile.ir import DTYPES, Unsupported
 from halograd.torch._compile.tracer import Tracer
@@ -57,9 +57,9 @@ class Lowering:
         self.rewrites = dict(rewrites.RESULTS)
         self.writers = dict(rewrites.WRITERS)
         if not draws_in_aten:
-            self.rewrites.update(rewrites.DROPOUT)
+            self.rewrites.update(draws.DROPOUT)
         if draws_in_aten is False:
-            self.rewrites.update(rewrites.WITHOUT_PYTORCH)
+            self.rewrites.update(draws.WITHOUT_PYTORCH)
         self._taking_apart: list[Any] = []
 
     def __call__(self, tracer: Tracer, func: Any, args: Args, kwargs: Kwargs) -> Any:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,19 +13,16 @@ from halograd.torch._compile.emit import Refused, emit_call
 from halograd.torch._compile.ir import DTYPES
 from halograd.torch._compile.sizes import SYMBOLIC
 from halograd.torch._compile.tracer import BACKWARD, Tracer
-from halograd.torch._overload import SEED_LIMIT
 
 aten = torch.ops.aten
 
 # These run traced, and give the results or NotImplemented.
 RESULTS: dict[Any, Callable[..., Any]] = {}
-DROPOUT: dict[Any, Callable[..., Any]] = {}
-WITHOUT_PYTORCH: dict[Any, Callable[..., Any]] = {}
 # These get the results, and record what fills them. They may raise Refused.
 WRITERS: dict[Any, Callable[..., None]] = {}
 
 
-def _for(table: dict[Any, Any], *ops: Any) -> Callable[[Any], Any]:
+def rule(table: dict[Any, Any], *ops: Any) -> Callable[[Any], Any]:
     def add(function: Any) -> Any:
         table.update(dict.fromkeys(ops, function))
         return function
@@ -40,7 +35,7 @@ def _require_dtypes(*tensors: Tensor) -> None:
         raise Refused("halograd lacks the dtype of one of its tensors")
 
 
-@_for(
+@rule(
     WRITERS, aten.clone.default, aten._to_copy.default, torch.ops.prims.convert_element_type.default
 )
 def _clone(tracer: Tracer, result: Tensor, x: Tensor, *_args: Any, **_options: Any) -> None:
@@ -48,7 +43,7 @@ def _clone(tracer: Tracer, result: Tensor, x: Tensor, *_args: Any, **_options: A
     tracer.copy(result, x)
 
 
-@_for(WRITERS, aten.copy_.default, aten.copy.default)
+@rule(WRITERS, aten.copy_.default, aten.copy.default)
 def _copy(
     tracer: Tracer, result: Tensor, _old: Tensor, x: Tensor, *_args: Any, **_options: Any
 ) -> None:
@@ -88,7 +83,7 @@ for _ops, _write in (
             WRITERS[getattr(_op, _overload)] = _write
 
 
-@_for(WRITERS, aten.cat.default)
+@rule(WRITERS, aten.cat.default)
 def _cat(tracer: Tracer, result: Tensor, parts: Sequence[Tensor], dim: int = 0) -> None:
     """The producers of the parts can then write them in place."""
     _require_dtypes(result, *parts)
@@ -100,7 +95,7 @@ def _cat(tracer: Tracer, result: Tensor, parts: Sequence[Tensor], dim: int = 0) 
             start += part.size(dim)
 
 
-@_for(WRITERS, aten.stack.default)
+@rule(WRITERS, aten.stack.default)
 def _stack(tracer: Tracer, result: Tensor, parts: Sequence[Tensor], dim: int = 0) -> None:
     _cat(tracer, result, [part.unsqueeze(dim) for part in parts], dim)
 
@@ -132,7 +127,7 @@ for _name, _view in (
 _put_slice = WRITERS[aten.slice_backward.default]
 
 
-@_for(WRITERS, aten.slice_backward.default)
+@rule(WRITERS, aten.slice_backward.default)
 def _pad_slice(
     tracer: Tracer,
     result: Tensor,
@@ -154,7 +149,7 @@ def _pad_slice(
     return tracer.copy(result, padded)
 
 
-@_for(WRITERS, aten.roll.default)
+@rule(WRITERS, aten.roll.default)
 def _roll(
     tracer: Tracer, result: Tensor, x: Tensor, shifts: Sequence[Any], dims: Sequence[int] = ()
 ) -> None:
@@ -176,29 +171,37 @@ def _roll(
         tracer.copy(*pair)
 
 
-@_for(RESULTS, aten._efficientzerotensor.default)
+@rule(WRITERS, aten.adaptive_max_pool2d_backward.default)
+def _to_maxima(tracer: Tracer, result: Tensor, g: Tensor, x: Tensor, indices: Tensor) -> None:
+    with tracer:
+        zeros = g.new_zeros(*x.shape[:-2], x.size(-2) * x.size(-1))
+        sums = zeros.scatter_add(-1, indices.flatten(-2), g.flatten(-2)).view(x.shape)
+    tracer.copy(result, sums)
+
+
+@rule(RESULTS, aten._efficientzerotensor.default)
 def _zeros(_tracer: Tracer, *args: Any, **options: Any) -> Any:
     return aten.zeros.default(*args, **options)
 
 
-@_for(RESULTS, aten._conj.default)
+@rule(RESULTS, aten._conj.default)
 def _conjugate(tracer: Tracer, x: Tensor) -> Any:
     """No derivative writes to such a view, so a copy will do unless autograd follows it."""
     is_plain = tracer.source == BACKWARD and not torch.is_grad_enabled()
     return aten._conj_physical.default(x) if is_plain else NotImplemented
 
 
-@_for(RESULTS, aten._local_scalar_dense.default)
+@rule(RESULTS, aten._local_scalar_dense.default)
 def _item(tracer: Tracer, x: Tensor) -> Any:
     return tracer.floats.get(tracer.memory(x).buffer, NotImplemented)
 
 
-@_for(RESULTS, aten._assert_scalar.default)
+@rule(RESULTS, aten._assert_scalar.default)
 def _assert(_tracer: Tracer, condition: Any, message: str) -> None:
     torch._check(condition, lambda: message)
 
 
-@_for(RESULTS, aten.rsub.Scalar, aten.rsub.Tensor)
+@rule(RESULTS, aten.rsub.Scalar, aten.rsub.Tensor)
 def _rsub(_tracer: Tracer, x: Tensor, other: Any, alpha: Any = 1) -> Any:
     """The library's is a call of another op."""
     if not x.is_floating_point() or isinstance(alpha, SYMBOLIC) or alpha != 1:
@@ -206,7 +209,7 @@ def _rsub(_tracer: Tracer, x: Tensor, other: Any, alpha: Any = 1) -> Any:
     return aten.sub(other, x) if isinstance(other, Tensor) else aten.add(aten.neg(x), other)
 
 
-@_for(RESULTS, inductor_prims.fma)
+@rule(RESULTS, inductor_prims.fma)
 def _multiply_and_add(_tracer: Tracer, a: Tensor, b: Any, c: Tensor) -> Any:
     """Dynamo writes addcmul_ so."""
     return a * b + c
@@ -225,7 +228,7 @@ RESULTS[aten.bitwise_or.Tensor] = _for_bools(aten.logical_or.default)
 RESULTS[aten.bitwise_not.default] = _for_bools(aten.logical_not.default)
 
 
-@_for(WRITERS, aten.convolution.default)
+@rule(WRITERS, aten.convolution.default)
 def _convolve_sequence(
     tracer: Tracer, result: Tensor, x: Tensor, weight: Tensor, bias: Any, *settings: Any
 ) -> None:
@@ -239,7 +242,7 @@ def _convolve_sequence(
     tracer.copy(result, image.squeeze(2))
 
 
-@_for(WRITERS, aten._native_batch_norm_legit_no_training.default)
+@rule(WRITERS, aten._native_batch_norm_legit_no_training.default)
 def _normalize(
     tracer: Tracer,
     result: Any,
@@ -266,7 +269,7 @@ def _normalize(
         tracer.fill(statistic, 0)
 
 
-@_for(WRITERS, aten.native_batch_norm.default, aten._native_batch_norm_legit.default)
+@rule(WRITERS, aten.native_batch_norm.default, aten._native_batch_norm_legit.default)
 def _batch_norm(tracer: Tracer, result: Any, *args: Any) -> None:
     *tensors, is_training, momentum, eps = args
     if is_training:
@@ -297,88 +300,3 @@ RESULTS[aten._index_put_impl_.default] = (
         x, indices, values, accumulate
     )
 )
-
-
-def next_seed(tracer: Tracer) -> Tensor:
-    """All of a run's seeds follow from one, so backward can draw the same numbers again."""
-    if tracer.seed is None:
-        tracer.seed = tracer.new_input((), (), torch.int64)
-    tracer.draws += 1
-    return tracer.seed + (tracer.draws << 40)
-
-
-def _uniform(tracer: Tracer, shape: Sequence[Any]) -> Tensor:
-    seed = next_seed(tracer)
-    positions = torch.empty(shape, dtype=torch.int64, device="cpu")
-    numbers = torch.empty(shape, dtype=torch.float32, device="cpu")
-    with torch.utils._python_dispatch._pop_mode_temporarily():
-        emit_call(tracer, "_positions", [list(shape)], [positions])
-        emit_call(tracer, "_uniform", [seed, positions], [numbers])
-    return numbers
-
-
-def _normal(tracer: Tracer, shape: Sequence[Any]) -> Tensor:
-    radius = (-2 * torch.log1p(-_uniform(tracer, shape))).sqrt()
-    return radius * (2 * math.pi * _uniform(tracer, shape)).cos()
-
-
-@_for(DROPOUT, aten.bernoulli_.float)
-def _bernoulli(tracer: Tracer, x: Tensor, p: float = 0.5, generator: Any = None) -> Any:
-    if generator is not None or not 0 <= p <= 1:
-        return NotImplemented
-    return x.copy_(_uniform(tracer, x.shape) < p)
-
-
-@_for(DROPOUT, aten.native_dropout.default)
-def _dropout(tracer: Tracer, x: Tensor, p: float, is_training: bool | None) -> Any:
-    p = 0 if is_training is False else p
-    kept = _uniform(tracer, x.shape) < 1 - p
-    return x * kept * (0 if p == 1 else 1 / (1 - p)), kept
-
-
-@_for(DROPOUT, aten.randint.default)
-def _seed(tracer: Tracer, high: Any, shape: Sequence[Any], **_options: Any) -> Any:
-    """That of one of our own random ops."""
-    return next_seed(tracer) if not shape and high == SEED_LIMIT else NotImplemented
-
-
-def _draw(numbers: Any, allocate: Any, tracer: Tracer, *args: Any, **options: Any) -> Any:
-    result = allocate(*args, **options)
-    if result.dtype.itemsize < 4:
-        return NotImplemented
-    return result.copy_(numbers(tracer, result.shape))
-
-
-for _name, _numbers in (("rand", _uniform), ("randn", _normal)):
-    WITHOUT_PYTORCH[getattr(aten, _name).default] = functools.partial(
-        _draw, _numbers, aten.empty.memory_format
-    )
-    WITHOUT_PYTORCH[getattr(aten, f"{_name}_like").default] = functools.partial(
-        _draw, _numbers, aten.empty_like.default
-    )
-
-
-@_for(WITHOUT_PYTORCH, aten.uniform_.default)
-def _uniform_between(
-    tracer: Tracer, x: Tensor, low: float = 0, high: float = 1, **_options: Any
-) -> Any:
-    return x.copy_(_uniform(tracer, x.shape) * (high - low) + low)
-
-
-@_for(WITHOUT_PYTORCH, aten.normal_.default)
-def _normal_about(
-    tracer: Tracer, x: Tensor, mean: float = 0, std: float = 1, **_options: Any
-) -> Any:
-    return x.copy_(_normal(tracer, x.shape) * std + mean)
-
-
-@_for(WITHOUT_PYTORCH, aten.bernoulli.default)
-def _bernoulli_of(tracer: Tracer, p: Tensor, **_options: Any) -> Any:
-    return (_uniform(tracer, p.shape) < p).to(p.dtype)
-
-
-@_for(WITHOUT_PYTORCH, aten._assert_async.default, aten._assert_async.msg)
-def _assert_by_index(tracer: Tracer, condition: Tensor, _message: str = "") -> None:
-    """If it is false, an index is out of range."""
-    looked_up = torch.zeros(1, device="cpu").index_select(0, condition.logical_not().long().view(1))
-    tracer.assertions.append(tracer.view(looked_up).buffer)
