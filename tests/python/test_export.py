@@ -218,6 +218,16 @@ def test_dynamic_sizes_strided_inputs_and_limits(tmp_path):
         library.run(torch.randn(2, 301, 16))
 
 
+def test_images_of_any_size(tmp_path):
+    model = nn.Sequential(nn.Conv2d(3, 16, 3, 2, 1), nn.ReLU(), nn.Conv2d(16, 16, 3, padding=1))
+    shapes = ({0: Dim("batch"), 2: Dim("height", min=8), 3: Dim("width", min=8)},)
+    export(model, (torch.randn(2, 3, 8, 10),), tmp_path, dynamic_shapes=shapes)
+    library = Exported(tmp_path)
+    for batch, *size in ((1, 8, 9), (1, 200, 150), (17, 9, 31), (2, 64, 8)):
+        x = torch.randn(batch, 3, *size)
+        assert_close(library.run(x)[0], model(x), rtol=1e-4, atol=1e-4)
+
+
 def test_buffers_persist_between_calls(tmp_path):
     def remember(self, x):
         self.cache.index_copy_(0, self.place, x[None])

@@ -199,7 +199,12 @@ def _fresh_results(tracer: Tracer, func: Any, args: Args, kwargs: Kwargs) -> Any
             seen.add(tensor.untyped_storage()._cdata)
         return tensor
 
-    result = func(*args, **kwargs)
+    # ATen picks a convolution's backend by its sizes. That decides only strides, and any will do.
+    picks_backend = func in (aten.convolution.default, aten.convolution_backward.default)
+    with (
+        tracer.fake_mode.shape_env.suppress_guards() if picks_backend else contextlib.nullcontext()
+    ):
+        result = func(*args, **kwargs)
     aliases = any(each.alias_info is not None for each in func._schema.returns)
     return result if aliases else tree_map_only(Tensor, fresh, result)
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import concurrent.futures
 import contextlib
+import logging
 import math
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ from halograd.torch._export.toolchain import TARGETS, Toolchain
 from halograd.torch._export.trace import Subject, Trace
 from halograd.torch._host import CPU_HOST
 
-_MOST_TRACES = 12
+_MOST_TRACES = 16
 _KEYWORDS = """
     auto bool break case char class const continue default delete do double else enum extern float
     for goto if inline int long main namespace new operator private public register return short
@@ -61,6 +62,18 @@ def _check_arguments(
         raise ValueError("export: weights: cannot be packed for an optimizer")
 
 
+@contextlib.contextmanager
+def _if_the_module_takes_it() -> Iterator[None]:
+    """If it refuses some sizes, so does the library. PyTorch would log that as an error."""
+    log = logging.getLogger("torch._subclasses.fake_tensor")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        with contextlib.suppress(RuntimeError, ValueError, IndexError, AssertionError):
+            yield
+    finally:
+        log.disabled = was_disabled
+
+
 def _traces(subject: Subject, update: Update | None, is_training: bool | None) -> list[Trace]:
     """The most general one comes last."""
     inputs = subject.inputs
@@ -72,15 +85,19 @@ def _traces(subject: Subject, update: Update | None, is_training: bool | None) -
                 f"export: dynamic_shapes: {name} must vary, "
                 f"but the module needs it to be {general[name]}"
             )
-    for sample in (*with_ones, *inputs.around(general)):
+    others = (sample for each in (general, *with_ones) for sample in inputs.around(each))
+    # Only small sizes make other ones 1, and they matter least.
+    by_use = sorted(
+        others, key=lambda sample: -min((n for n in sample.values() if n != 1), default=1)
+    )
+    for sample in (*with_ones, *by_use):
         is_open = all(trace.values(sample) is None for trace in traces)
         if (
             is_open
             and len(traces) < _MOST_TRACES
             and all(sample[n] == general[n] for n in traces[0].fixed)
         ):
-            # The module may refuse such sizes, and then so does the library.
-            with contextlib.suppress(RuntimeError, ValueError, IndexError, AssertionError):
+            with _if_the_module_takes_it():
                 traces.append(Trace(subject, sample, update, is_training))
     return traces[::-1]
 

@@ -127,11 +127,12 @@ class ModelBuilder:
         names = {s: name for name, s in trace.symbols.items() if isinstance(s, sympy.Symbol)}
         roots = [(self._inputs.roots[name], symbol) for symbol, name in names.items()]
         less = sympy.LessThan
-        conditions = [
-            (less(*pair, evaluate=False), root.text())
-            for root, s in roots
-            for pair in ((max(root.low, 2), s), (s, root.high))
-        ]
+        conditions = []
+        for root, size in roots:
+            # Other traces take a size of 1.
+            low = root.text() if root.low > 1 else f"{root.name} above 1, given their other sizes"
+            conditions += [(less(max(root.low, 2), size, evaluate=False), low)]
+            conditions += [(less(size, root.high, evaluate=False), root.text())]
         conditions += [(guard, trace.text_of(guard)) for guard in trace.guards]
         guards = [(code.formulas(condition), text.encode()) for condition, text in conditions]
         if unknown := [size for size in code.formulas.symbols if size not in names]:
