@@ -18,7 +18,10 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 # What leans most on PyTorch's internals: dispatch, symbolic sizes, autograd and its transforms.
 _SHORT_SUITE = [
     *(f"tests/python/test_torch_{name}.py" for name in ("accelerate", "docs", "fusions", "ops")),
-    *(f"tests/python/test_{name}.py" for name in ("compile", "followed_tensors", "random")),
+    *(
+        f"tests/python/test_{name}.py"
+        for name in ("compile", "export", "followed_tensors", "random")
+    ),
     # All but the last are slow, and that expects the usual version's choice of calls to refuse.
     "-k=not (inductor or imported_first or checkpoint_draws or pytorchs_threads"
     " or models_train or cache_survives or although)",

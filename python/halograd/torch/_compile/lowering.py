@@ -205,6 +205,9 @@ def _fresh_results(tracer: Tracer, func: Any, args: Args, kwargs: Kwargs) -> Any
         tracer.fake_mode.shape_env.suppress_guards() if picks_backend else contextlib.nullcontext()
     ):
         result = func(*args, **kwargs)
+    # In PyTorch 2.10 the fake logsumexp is always float32.
+    if func is aten._scaled_dot_product_flash_attention_for_cpu.default:
+        result = result[0], result[1].to(torch.promote_types(result[0].dtype, torch.float32))
     aliases = any(each.alias_info is not None for each in func._schema.returns)
     return result if aliases else tree_map_only(Tensor, fresh, result)
 

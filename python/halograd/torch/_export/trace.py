@@ -14,6 +14,7 @@ from typing import Any
 import sympy
 import torch
 from torch import Tensor
+from torch._export.utils import _compiling_state_context
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.overrides import TorchFunctionMode
@@ -96,15 +97,10 @@ class _OtherPaths(TorchFunctionMode):  # type: ignore[misc]
 
 @contextlib.contextmanager
 def _exporting(module: Any, is_training: bool | None) -> Iterator[None]:
-    flags = torch.compiler._is_compiling_flag, torch.compiler._is_exporting_flag
-    torch.compiler._is_compiling_flag = torch.compiler._is_exporting_flag = True
-    try:
-        with attributes.restored(module):
-            if is_training is not None:
-                module.train(is_training)
-            yield
-    finally:
-        torch.compiler._is_compiling_flag, torch.compiler._is_exporting_flag = flags
+    with _compiling_state_context(), attributes.restored(module):
+        if is_training is not None:
+            module.train(is_training)
+        yield
 
 
 class Subject:
