@@ -141,6 +141,10 @@ def test_weight_norm_and_bilinear_layers_run_in_parts():
     check(layer, variable(2, 3), variable(2, 4))
 
 
+def test_a_flip_of_one_number_fuses():
+    check(lambda x: x.sum().flip(0).sin() * x.mean(), variable(3), order=1, fuse_all=True)
+
+
 def test_a_stream_never_holds_its_large_value(capfd):
     def gauss(x, y):
         return (x[:, None] - y).square().sum(-1).neg().exp().sum(1)

@@ -232,6 +232,8 @@ class Inliner:
             if len(own) != 1 or not graph.nodes[source].axes >> own[0] & 1:
                 raise Opaque
             indices[own[0]] = self.copy(index)
+        if not indices:
+            return source
         if graph.nodes[source].kind != Kind.LOAD:
             raise Opaque
         return graph.gather(source, indices, [self.copy(a) for a in node.args[1 + len(gathered) :]])

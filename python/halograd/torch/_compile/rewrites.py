@@ -139,6 +139,7 @@ def _pad_slice(
     step: Any,
 ) -> None:
     """A padding fuses with the sum that it is a term of."""
+    _require_dtypes(g)
     numbers = (start, end, step, shape[dim])
     if not all(type(number) is int for number in numbers) or step != 1 or 0 in g.shape:
         return _put_slice(tracer, result, g, shape, dim, start, end, step)
@@ -191,6 +192,16 @@ def _conjugate(tracer: Tracer, x: Tensor) -> Any:
     return aten._conj_physical.default(x) if is_plain else NotImplemented
 
 
+@rule(RESULTS, aten.unique_consecutive.default)
+def _runs(
+    _tracer: Tracer, x: Tensor, inverse: bool = False, counts: bool = False, dim: int | None = None
+) -> Any:
+    """Its fake kernel gives a wrong shape for a negative `dim`."""
+    if dim is None or not -x.dim() <= dim < 0:
+        return NotImplemented
+    return aten.unique_consecutive.default(x, inverse, counts, dim + x.dim())
+
+
 @rule(RESULTS, aten._local_scalar_dense.default)
 def _item(tracer: Tracer, x: Tensor) -> Any:
     return tracer.floats.get(tracer.memory(x).buffer, NotImplemented)
@@ -234,6 +245,7 @@ def _convolve_sequence(
 ) -> None:
     """As an image of one row, which has the layouts and the fusions of images."""
     stride, padding, dilation, transposed, extra, groups = settings
+    _require_dtypes(x)
     if x.dim() != 3:
         raise Refused
     lists = ([1, *stride], [0, *padding], [1, *dilation], transposed, [0, *extra], groups)
