@@ -42,7 +42,8 @@ class UserCase:
             settings = {"backend": backend, "fullgraph": True, "dynamic": False}
             formulas = [torch.compile(each, **settings) for each in formulas]
         jobs = [self._job(formula) for formula in formulas]
-        for job in jobs:
+        # The heap grows for a few runs.
+        for job in jobs * 3:
             job()
         return min(jobs, key=timing.time_job)
 

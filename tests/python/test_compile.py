@@ -145,6 +145,15 @@ def test_a_flip_of_one_number_fuses():
     check(lambda x: x.sum().flip(0).sin() * x.mean(), variable(3), order=1, fuse_all=True)
 
 
+@pytest.mark.parametrize("rows", [1026, 4096, 4097])
+def test_a_weights_gradient_over_many_rows(rows):
+    check(lambda x, w: (x[:, 1:] @ w).tanh(), variable(rows, 8), variable(7, 5), order=1)
+    x, w = variable(rows, 8), variable(5, 8)
+    assert_close(
+        *(torch.autograd.grad(f(x, w).sin().sum(), w) for f in (compiled(F.linear), F.linear))
+    )
+
+
 def test_a_stream_never_holds_its_large_value(capfd):
     def gauss(x, y):
         return (x[:, None] - y).square().sum(-1).neg().exp().sum(1)

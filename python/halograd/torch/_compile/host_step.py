@@ -81,7 +81,8 @@ class HostStep:
         host = self._call.op
         args, kwargs = map_leaves(real, self._call.arguments)
         results = list(zip(host.results, tree_leaves(host.function(*args, **kwargs)), strict=False))
-        for traced, result in results if host.binds else ():
+        # The first result counts, since a real kernel may leave later ones empty.
+        for traced, result in results[::-1] if host.binds else ():
             pairs = (
                 zip(traced.shape, result.shape, strict=False)
                 if type(traced) is View

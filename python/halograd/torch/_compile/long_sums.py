@@ -1,20 +1,25 @@
-"""Makes one product of a sum of thin ones, such as the gradient of a weight that a loop reuses."""
+"""Regroups the sums over many rows that give a weight its gradient."""
 
 from __future__ import annotations
 
 import collections
 import dataclasses
 from collections.abc import Collection, Sequence
+from typing import Any
 
-from halograd.torch._compile.ir import Buffer, Call, View, copy_call
+from halograd.torch._compile.binding import bind
+from halograd.torch._compile.ir import Buffer, Call, View, copy_call, dense_strides, library_op
 
 _FEWEST_TERMS = 4
 # To copy the factors must cost much less than to write and read the product.
 _THINNESS = 4
+_LARGEST_SHARED_RESULT = 1 << 18
+_SHORTEST_PART = 512
 
 
 def _turned(view: View) -> View:
-    return view._replace(shape=view.shape[::-1], strides=view.strides[::-1])
+    shape, strides = ((*each[:-2], each[-1], each[-2]) for each in (view.shape, view.strides))
+    return view._replace(shape=shape, strides=strides)
 
 
 def _is(call: Call, name: str) -> bool:
@@ -59,7 +64,41 @@ def _as_one(products: Sequence[tuple[Call, View]], to: View) -> tuple[dict[Call,
     )
 
 
+def _in_parts(call: Call) -> list[Call]:
+    """Threads that shared out a small result would each pack most of both long factors."""
+    if not _is(call, "mm") or call.result.dtype.itemsize < 4:
+        return [call]
+    (a, b), to = call.arguments, call.result
+    depth = a.shape[1]
+    parts = next((n for n in (8, 4, 2) if depth % n == 0 and depth // n >= _SHORTEST_PART), 1)
+    is_small = to.shape[0] * to.shape[1] <= _LARGEST_SHARED_RESULT and depth >= 2 * max(to.shape)
+    if parts == 1 or not is_small or a.strides[0] != 1 or a.strides[1] == 1 or a.widens or b.widens:
+        return [call]
+
+    def cut(x: View) -> View:
+        each = depth // parts
+        return x._replace(
+            shape=(parts, each, x.shape[1]), strides=(each * x.strides[0], *x.strides)
+        )
+
+    def call_of(name: str, arguments: list[Any], result: View) -> Call:
+        (slot,) = bind(library_op(name), arguments).variant.outputs
+        return Call(name, library_op(name), arguments, {slot: result}, source=call.source)
+
+    shape = (parts, *to.shape)
+    sums = Buffer(to.dtype, shape, dense_strides(shape, (2, 1, 0))).view
+    return [
+        call_of("bmm", [_turned(cut(_turned(a))), cut(b)], sums),
+        call_of("sum", [sums, [0], False, None], to),
+    ]
+
+
 def with_long_sums(calls: Sequence[Call], results: Collection[Buffer]) -> list[Call]:
+    return [each for call in _with_thin_products_joined(calls, results) for each in _in_parts(call)]
+
+
+def _with_thin_products_joined(calls: Sequence[Call], results: Collection[Buffer]) -> list[Call]:
+    """A loop that reuses a weight leaves a sum of them, which can be one product."""
     reads = collections.Counter(view.buffer for call in calls for view in call.inputs)
     makers = {
         call.result.buffer: call
