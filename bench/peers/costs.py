@@ -1,6 +1,7 @@
 """A network's first call and its peak memory, which each need a process of their own.
 
-Run it as `python -m bench.peers.costs NETWORK USE WAY`. USE is 1 or step.
+Run it as `python -m bench.peers.costs NETWORK USE WAY`. USE is 1 or step. WAY is `none`, a backend
+of torch.compile, or `exported`.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ def _megabytes(field: str) -> float:
 def _job(network: str, use: str, way: str) -> Job:
     torch._dynamo.config.allow_rnn = True
     torch._inductor.config.freezing = use != "step"
-    make = torch.compiler.disable if way == "eager" else torch.compile(backend=way)
+    make = torch.compiler.disable if way == "none" else torch.compile(backend=way)
     if use == "step":
         return whole.step_job(*whole.training_model(network), make)
     make_model, make_inputs = published.NETWORKS[network]
