@@ -114,7 +114,7 @@ void bind_graphs(nb::module_& module, nb::class_<Host>& host) {
   module.def("set_kernel", [](const Op& loose, size_t entry, uintptr_t address) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives the address as a number.
     const_cast<hg_kernel*>(loose.loaded().file->kernels)[entry] =
-        reinterpret_cast<hg_kernel>(address);
+        reinterpret_cast<hg_kernel>(address);  // NOLINT(performance-no-int-to-ptr)
   });
   module.def("kernel_hooks", [] {
     nb::dict hooks;

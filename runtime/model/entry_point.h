@@ -26,7 +26,7 @@ using CallersTensors = std::span<const hg_tensor>;
 class EntryPoint {
  public:
   /// The model's code must outlive it.
-  EntryPoint(std::string name, const ModelCode& model, std::span<const TraceCode> traces);
+  EntryPoint(std::string function, const ModelCode& model, std::span<const TraceCode> traces);
 
   void run(ModelMemory& memory, CallersTensors inputs, CallersTensors outputs);
   void infer(CallersTensors inputs, std::span<hg_layout> outputs);

@@ -59,7 +59,7 @@ hg_status open_model(const hg_pack_index& ops, std::string_view code, const char
     *model = nullptr;
     if (weights == nullptr) fail(read.name + "_open", "weights", "is NULL");
     add_pack(ops, "", {});
-    *model = new Model(std::move(read), weights);
+    *model = std::make_unique<Model>(std::move(read), weights).release();
   });
 }
 

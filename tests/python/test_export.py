@@ -262,6 +262,19 @@ def test_random_numbers_have_their_distributions(tmp_path):
     assert_close(numbers.corrcoef(), torch.eye(8), atol=0.02, rtol=0)
 
 
+def test_a_tuning_table_changes_the_kernels_and_not_the_values(tmp_path):
+    model, x = nn.Sequential(nn.Linear(64, 64), nn.ReLU()), torch.randn(40, 64)
+    table = tmp_path / "tuning.txt"
+    table.write_text("halograd tuning 1\ncpu addmm_relu * f32 * tile_rows=2\n")
+    for name, tuning in (("plain", None), ("tuned", table), ("again", None)):
+        export(model, (x,), tmp_path / name, tuning=tuning)
+        assert_close(Exported(tmp_path / name).run(x)[0], model(x))
+    plain, tuned, again = (
+        (tmp_path / name / "libmodel.so").read_bytes() for name in ("plain", "tuned", "again")
+    )
+    assert plain == again != tuned
+
+
 def test_a_model_may_decide_by_constants(tmp_path):
     def scale(self, x):
         return x * 2 if (self.limits > 2).any() and torch.arange(4).sum() == 6 else x
