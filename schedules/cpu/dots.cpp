@@ -61,6 +61,8 @@ class DotsSchedule {
 
  private:
   static constexpr int kTileRows = 4;
+  static constexpr int kTilesAhead = 2;
+  static constexpr int kLineBytes = 64;
   static constexpr int kTaskTerms = 1 << 15;
 
   [[nodiscard]] Expr sum_of_lanes(int first, int count) const {
@@ -69,14 +71,12 @@ class DotsSchedule {
   }
 
   /// Rows and columns past the end repeat the last one.
-  [[nodiscard]] Point point_at(const Expr& vector, const Expr& run, bool overhangs,
-                               int tiles_ahead = 0) const {
+  [[nodiscard]] Point point_at(const Expr& vector, const Expr& run, bool overhangs) const {
     Point point;
     point.at[0] = vector * lanes_ + lane_;
     lowering_.place(point, runs_, run);
     lowering_.place(point, c_.m, min(down_ * tile_rows_ + row_, rows_ - 1));
-    lowering_.place(point, c_.n,
-                    min((across_ + tiles_ahead) * tile_columns_ + column_, columns_ - 1));
+    lowering_.place(point, c_.n, min(across_ * tile_columns_ + column_, columns_ - 1));
     if (overhangs) {
       point.guard = point.at[0] < lowering_.extent(0);
       point.guarded = axis_bit(0);
@@ -114,16 +114,34 @@ class DotsSchedule {
     for (auto& [loaded, is_vector] : loads) loaded.compute_at(tile_, k[is_vector ? 1 : 2]);
   }
 
+  /// Of a later tile, in the order of memory: to follow each of its columns takes a third longer.
+  [[nodiscard]] Expr with_prefetches(int buffer, const Expr& vector, const Expr& run,
+                                     const Expr& value) const {
+    const auto address = [&](const Expr& column, const Expr& at_run, const Expr& term) {
+      Point point;
+      point.at[0] = term;
+      lowering_.place(point, runs_, at_run);
+      lowering_.place(point, c_.n, column);
+      return lowering_.address(buffer, lowering_.position(buffer, point));
+    };
+    const Expr origin = address(0, 0, 0);
+    const Expr vector_bytes = address(0, 0, lanes_) - origin;
+    const Expr last_term = address(0, lowering_.size(runs_) - 1, lowering_.extent(0) - 1);
+    const Expr has_gaps = address(1, 0, 0) - last_term > kLineBytes;
+    const Expr passed = address(0, run, vector * lanes_) - origin;
+    const Expr tile = address((across_ + kTilesAhead) * tile_columns_, 0, 0);
+    return after_prefetch(tile + passed * select(has_gaps, 1, tile_columns_) +
+                              column_ * select(has_gaps, address(1, 0, 0) - origin, vector_bytes),
+                          value);
+  }
+
   Func load(NodeId id, bool is_vector, bool overhangs) {
     const Var vector("vector");
     const Var run("run");
     Point point = point_at(vector, run, overhangs);
     Expr value = lowering_.value(id, point);
-    if (is_vector && !overhangs) {
-      const int buffer = lowering_.graph()[id].as<ir::Load>().slot;
-      const Point ahead = point_at(vector, run, false, 1);
-      value = after_prefetch(lowering_.address(buffer, lowering_.position(buffer, ahead)), value);
-    }
+    if (is_vector && !overhangs)
+      value = with_prefetches(lowering_.graph()[id].as<ir::Load>().slot, vector, run, value);
     Func loaded("loaded");
     loaded(lane_, column_, vector, run, across_) = value;
     loaded.bound(lane_, 0, is_vector ? lanes_ : 1).bound(column_, 0, tile_columns_).unroll(column_);

@@ -141,6 +141,35 @@ def test_weight_norm_and_bilinear_layers_run_in_parts():
     check(layer, variable(2, 3), variable(2, 4))
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("is_overwritten", [False, True])
+def test_attention_reads_repeated_heads_once(is_overwritten, dynamic, capfd):
+    def attend(query, cache):
+        keys, values = cache[:, :, :, None].expand(-1, -1, -1, 3, -1, -1).flatten(2, 3)
+        if is_overwritten:
+            cache[:, :, :, 0] = 0
+        return F.scaled_dot_product_attention(query, keys, values)
+
+    def apart(query, cache):
+        keys, values = (x[:, :, None].expand(-1, -1, 3, -1, -1).flatten(1, 2) for x in cache)
+        if is_overwritten:
+            cache[:, :, :, 0] = 0
+        return F.scaled_dot_product_attention(query, keys, values)
+
+    query, cache = torch.randn(5, 12, 7, 8), torch.randn(2, 5, 4, 9, 8)
+    for function in (attend, apart):
+        capfd.readouterr()
+        found = compiled(function, dynamic, explain=True)(query, cache.clone())
+        assert_close(found, function(query, cache.clone()))
+    assert bool(re.search(r"copy -> float32\[\w+,\w+,3,", capfd.readouterr().err)) == is_overwritten
+
+
+@pytest.mark.parametrize("p", [2, 1, 3, float("inf")])
+def test_distances_need_no_fallback(p):
+    check(lambda a, b: torch.cdist(a, b, p), variable(2, 1, 5, 3), variable(4, 6, 3), order=1)
+    check(lambda a: torch.pdist(a, p), variable(5, 3), order=1)
+
+
 def test_a_flip_of_one_number_fuses():
     check(lambda x: x.sum().flip(0).sin() * x.mean(), variable(3), order=1, fuse_all=True)
 

@@ -37,7 +37,7 @@ _CHANGES_MEMORY = {"set_", "resize_", "resize_as_", "_resize_output_"}
 _READS_DATA = {"_local_scalar_dense", "_assert_async"}
 # Those of _parts that look at no values.
 _IN_PARTS = {"convolution", "convolution_backward", "count_nonzero", "count_nonzero.dim_IntList"}
-_IN_PARTS |= {"_cdist_forward", "_cdist_backward", "norm.Scalar", "norm.ScalarOpt_dim"}
+_IN_PARTS |= {"_pdist_forward", "_pdist_backward", "norm.Scalar", "norm.ScalarOpt_dim"}
 _IN_PARTS |= _transformers.IN_PARTS.keys()
 _FAILURES = (
     Refused,

@@ -14,6 +14,7 @@ from halograd.torch._compile.inline import Opaque
 from halograd.torch._compile.ir import Buffer, Call
 from halograd.torch._compile.long_sums import with_long_sums
 from halograd.torch._compile.placement import Placer
+from halograd.torch._compile.shared_heads import with_shared_heads
 from halograd.torch._compile.widening import with_narrow_factors
 
 # A kernel takes a second or two to compile, so it must save this share of the program's time.
@@ -105,7 +106,7 @@ def optimized(
     least_gain: float | None,
 ) -> list[Call]:
     """`results` includes the inputs that are written."""
-    calls = with_long_sums(calls, set(results))
+    calls = with_long_sums(with_shared_heads(calls, results), set(results))
     return Placer(
         fused(calls, set(results), frozen, compiler, least_gain), set(inputs), results
     ).calls()

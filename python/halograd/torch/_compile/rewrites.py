@@ -180,6 +180,35 @@ def _to_maxima(tracer: Tracer, result: Tensor, g: Tensor, x: Tensor, indices: Te
     tracer.copy(result, sums)
 
 
+def _distance_order(p: float) -> int:
+    """The library's variant for it."""
+    if isinstance(p, SYMBOLIC):
+        raise Refused
+    return int(p) if p in (1, 2) else 0
+
+
+def _in_batch_of(pairs: Tensor, *points: Tensor) -> list[Tensor]:
+    return [x.expand(*pairs.shape[:-2], *x.shape[-2:]) for x in points]
+
+
+@rule(WRITERS, aten._cdist_forward.default)
+def _distances(
+    tracer: Tracer, result: Tensor, x1: Tensor, x2: Tensor, p: float, _mode: Any
+) -> None:
+    """The library's is a call of another op, as is that of its backward pass."""
+    emit_call(
+        tracer, "_distances", [*_in_batch_of(result, x1, x2), p, _distance_order(p)], [result]
+    )
+
+
+@rule(WRITERS, aten._cdist_backward.default)
+def _distances_backward(
+    tracer: Tracer, result: Tensor, g: Tensor, x1: Tensor, x2: Tensor, p: float, distances: Tensor
+) -> None:
+    arguments = [g, *_in_batch_of(g, x1, x2), p, distances, _distance_order(p)]
+    emit_call(tracer, "_distances_backward", arguments, [result])
+
+
 @rule(RESULTS, aten._efficientzerotensor.default)
 def _zeros(_tracer: Tracer, *args: Any, **options: Any) -> Any:
     return aten.zeros.default(*args, **options)
