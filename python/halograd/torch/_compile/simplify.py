@@ -14,6 +14,10 @@ from halograd.torch._compile.ir import Buffer, Call, View, copy_call, dense_stri
 from halograd.torch._compile.sizes import Size, equal, hint, plain, quotient
 
 _CHANNELS_LAST = (1, 3, 2, 0)
+# Their vectors lie along the channels.
+_WANT_CHANNELS_LAST = ("convolution", "convolution_backward", "grid_sampler_2d_backward")
+# These gradients end in the layouts of their inputs.
+_NO_IMAGES = (b"grad_weight", b"grad_grid")
 
 
 def needed_calls(
@@ -217,21 +221,20 @@ class Simplifier:
         return True
 
     def _laid_out(self, call: Call) -> Call:
-        """Convolutions want channels innermost, and what is computed from their results follows."""
+        """Some ops want channels innermost, and what is computed from their results follows."""
         anatomy, variant = anatomy_of(call), bind(call.op, call.arguments).variant
         follows = (
             anatomy and anatomy.pattern is not Pattern.PRODUCT
         ) or call.op.aten_layout == Layout.IMAGE
-        convolves = call.op.name in ("convolution", "convolution_backward")
-        if not convolves and not (follows and any(map(_is_channels_last, call.inputs))):
+        leads = call.op.name in _WANT_CHANNELS_LAST
+        if not leads and not (follows and any(map(_is_channels_last, call.inputs))):
             return call
         if call.is_copy and call.arguments[0].dtype == call.result.dtype:
             return call
-        # A gradient ends in the layout of its weight.
-        weights = [v for s, v in call.writes.items() if variant.slots[s].name == b"grad_weight"]
+        others = [v for s, v in call.writes.items() if variant.slots[s].name in _NO_IMAGES]
 
         def place(view: View) -> View:
-            if len(view.shape) != 4 or _is_channels_last(view) or view in weights:
+            if len(view.shape) != 4 or _is_channels_last(view) or view in others:
                 return view
             new = Buffer(view.dtype, view.shape, dense_strides(view.shape, _CHANNELS_LAST)).view
             self._homes[view.buffer] = view, new
