@@ -255,6 +255,8 @@ void EntryPoint::run(ModelMemory& memory, CallersTensors inputs, CallersTensors 
     if (port.kind == PortKind::Input) run_detour(*detour->in, ports_[index], detour->memory.get());
     ports_[index] = detour->memory.get();
   }
+  for (const int port : planned.trace->repacked)
+    memory.kept.expire(ports_[port], ports_[port] + program.layouts[port]->high);
   program.run(ports_, memory.arena.get(), &memory.kept);
   for (size_t index = 0; index < ports.size(); ++index) {
     if (taken_[index] != nullptr && is_written(ports[index]))

@@ -54,8 +54,9 @@ struct TraceCode {
   std::vector<SymbolCode> symbols;
   std::vector<GuardCode> guards;
   std::vector<int> written_inputs;
+  std::vector<int> repacked;  ///< The ports that its kernels keep packed for one run alone.
 
-  auto fields() { return std::tie(program, ports, symbols, guards, written_inputs); }
+  auto fields() { return std::tie(program, ports, symbols, guards, written_inputs, repacked); }
 };
 
 struct ModelCode {

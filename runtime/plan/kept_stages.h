@@ -24,6 +24,13 @@ class KeptStages {
     return stages_[{reinterpret_cast<uintptr_t>(kernel), tensor, layout}];
   }
 
+  /// What was packed from that memory is packed again. No kernel may be running.
+  void expire(const char* first, const char* end) {
+    for (auto& [key, stage] : stages_) {
+      if (first <= std::get<1>(key) && std::get<1>(key) < end) stage.is_filled = false;
+    }
+  }
+
  private:
   std::mutex mutex_;
   std::map<std::tuple<uintptr_t, const char*, uint64_t>, Stage> stages_;

@@ -107,6 +107,21 @@ def test_a_weight_that_a_loop_reuses_gets_its_gradient_from_one_product(capfd):
     assert len(re.findall(r"mm.* -> float64\[24,24\]", capfd.readouterr().err)) == 1
 
 
+@pytest.mark.parametrize("decays", [False, True])
+def test_a_weight_that_a_loop_reuses_is_packed_anew_in_each_call(decays):
+    def loop(x, w):
+        for _ in range(9):
+            x = (x @ w).tanh()
+            if decays:
+                w[0] *= 0.5
+        return x
+
+    x, w, fast = torch.randn(12, 40), torch.empty(40, 40), compiled(loop, fuse_all=True)
+    for _ in range(2):
+        w.data.normal_(std=0.1)
+        assert_close(loop(x, w.clone()), fast(x, w))
+
+
 @pytest.mark.parametrize("dtype", [torch.int8, torch.bfloat16])
 def test_a_product_reads_a_narrow_weight_as_it_lies(dtype, capfd):
     def product(x, w):

@@ -83,6 +83,21 @@ def test_models_train_as_in_pytorch(name, tmp_path):
     assert all(path.stat().st_size < 3e6 for path in tmp_path.glob("lib*"))
 
 
+def test_a_weight_that_a_loop_reuses_is_packed_anew_in_each_call(tmp_path):
+    def loop(self, x):
+        for _ in range(9):
+            x = self.layer(x).tanh()
+        return x
+
+    model = WithLoss(Function(loop, layer=nn.Linear(40, 40)), F.mse_loss)
+    batch = torch.randn(12, 40), torch.randn(12, 40)
+    check_steps(tmp_path, model, torch.optim.SGD(model.parameters(), 0.5), batch, steps=5)
+    library = Exported(tmp_path)
+    before = library.run(*batch)[0]
+    assert_close(library.step(*batch)[0], before)
+    assert_close(library.run(*batch)[0], library.step(*batch)[0])
+
+
 def small_network(dropout=0.0):
     layers = (
         nn.Linear(6, 16),

@@ -19,7 +19,7 @@ from halograd.torch._compile.compiler import Compiler
 from halograd.torch._compile.definition import Definition
 from halograd.torch._compile.host_step import HostStep, Tensors, constant_tensor
 from halograd.torch._compile.ir import Buffer, Call, dependencies
-from halograd.torch._compile.optimize import optimized, place_of, split_constants
+from halograd.torch._compile.optimize import optimized, place_of, reused_factors, split_constants
 from halograd.torch._compile.options import Options
 from halograd.torch._compile.sizes import hint, value_of
 from halograd.torch._errors import as_in_aten
@@ -237,7 +237,9 @@ class Executable:
         weights = [inputs[index] for index in self._frozen]
         compiler, given = _host_compiler(), [*inputs, *folded]
         least_gain = None if options.fuse_all else _LEAST_GAIN
-        rest = optimized(rest, given, results, {*frozen, *folded}, compiler, least_gain)
+        reused = set() if frozen else reused_factors(rest, inputs)
+        self._packs_in_each_run = bool(reused)
+        rest = optimized(rest, given, results, {*frozen, *folded, *reused}, compiler, least_gain)
         once = optimized(once, weights, folded, (), compiler, float("inf"))
         self._once, self._steps = (
             _Steps(once, weights, folded),
@@ -258,4 +260,4 @@ class Executable:
             folded, kept = self._once.run(list(weights), {}, None), KeptStages()
             self._made = ([x.untyped_storage() for x in weights], marks, folded, kept)
         inputs += folded
-        return self._steps.run(inputs, symbols, kept)
+        return self._steps.run(inputs, symbols, KeptStages() if self._packs_in_each_run else kept)

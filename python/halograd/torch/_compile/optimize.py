@@ -21,6 +21,8 @@ from halograd.torch._compile.widening import with_narrow_factors
 _LEAST_SHARE = 0.002
 # A constant may outgrow what it is computed from by this much.
 _MOST_FOLDED_BYTES = 1 << 20
+_PRODUCTS = ("mm", "addmm")
+_FEWEST_REUSES = 8
 
 
 def place_of(call: Call) -> str:
@@ -50,6 +52,20 @@ def split_constants(
             rest.append(call)
     needed = {view.buffer for call in rest for view in call.inputs}
     return once, rest, [buffer for buffer in folded if buffer in needed]
+
+
+def reused_factors(calls: Sequence[Call], inputs: Collection[Buffer]) -> set[Buffer]:
+    """The inputs that a loop multiplies by so often that each run should pack them first."""
+    uses: collections.Counter[Buffer] = collections.Counter()
+    written: set[Buffer] = set()
+    changing: set[Buffer] = set()
+    for call in calls:
+        if not call.is_host and call.op.name in _PRODUCTS:
+            read = {view.buffer for view in call.inputs}
+            uses.update(read)
+            changing |= read & written
+        written.update(view.buffer for view in call.writes.values())
+    return {b for b in inputs if uses[b] >= _FEWEST_REUSES and b not in changing}
 
 
 def fused(

@@ -19,7 +19,7 @@ from halograd.torch._compile.definition import Definition
 from halograd.torch._compile.executable import loose_op
 from halograd.torch._compile.host_step import constant_tensor
 from halograd.torch._compile.ir import Buffer, Call, View, library_op, map_leaves
-from halograd.torch._compile.optimize import optimized, place_of, split_constants
+from halograd.torch._compile.optimize import optimized, place_of, reused_factors, split_constants
 from halograd.torch._compile.options import read_options
 from halograd.torch._compile.simplify import needed_calls
 from halograd.torch._compile.sizes import text_of
@@ -120,7 +120,9 @@ class ModelBuilder:
         self._constants(trace.calls, homes)
         self._fold(once, folded, homes)
         given = [*trace.inputs, *trace.states, *folded]
-        calls = optimized(rest, given, trace.results, {*frozen, *folded}, self._compiler, 0)
+        reused = reused_factors(rest, trace.states.keys() - frozen)
+        kept = {*frozen, *folded, *reused}
+        calls = optimized(rest, given, trace.results, kept, self._compiler, 0)
         report.tell(title, calls, len(once), read_options({}))
         code, ports = self._program(calls, trace.inputs, trace.outputs, homes)
 
@@ -147,7 +149,9 @@ class ModelBuilder:
             )
         )
         symbols = [self._inputs.source_of(names[symbol]) for symbol in code.formulas.symbols]
-        return code.record, ports, symbols, guards, trace.written_inputs
+        changing = {(_STATE, self.index_of(homes[buffer])) for buffer in reused}
+        repacked = [index for index, port in enumerate(ports) if port in changing]
+        return code.record, ports, symbols, guards, trace.written_inputs, repacked
 
     def _definition(self, op: Any) -> Definition:
         if isinstance(op, Definition):

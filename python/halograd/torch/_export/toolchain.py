@@ -8,7 +8,7 @@ import platform
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from halograd._build import SDK, BuildError
@@ -139,6 +139,15 @@ class Toolchain:
         parts = [pool.submit(self._runtime_part, part, sources) for part in _RUNTIME]
         return [*parts, pool.submit(self._copy_kernels, compiler)]
 
+    def _strip(self, name: str, functions: Collection[str]) -> None:
+        """Relocations hold on to local symbols, whose names would take a tenth of the archive."""
+        lines = self._run([self._tool("nm"), "--defined-only", "-P", name]).splitlines()
+        local = sorted({line.split()[0] for line in lines}.difference(functions))
+        short = "".join(f"{symbol} hg.{index}\n" for index, symbol in enumerate(local))
+        (self._folder / "renamed").write_text(short)
+        options = ["--strip-unneeded", "--remove-section=.comment", "--redefine-syms=renamed"]
+        self._run([self._tool("objcopy"), *options, name])
+
     def link(
         self,
         name: str,
@@ -160,7 +169,7 @@ class Toolchain:
         self._run(
             [self._tool("objcopy"), *(f"--keep-global-symbol={f}" for f in functions), "whole.o"]
         )
-        self._run([self._tool("objcopy"), "--strip-unneeded", "whole.o"])
+        self._strip("whole.o", functions)
         self._run([self._tool("ar"), "rcsD", f"lib{name}.a", "whole.o"])
         # The pool's threads run its code until the process ends, so dlclose() must leave it mapped.
         options = [
