@@ -84,6 +84,15 @@ def test_the_third_derivative_is_right():
     check(lambda x, w: (x @ w).tanh().softmax(1) * x, variable(5, 4), variable(4, 4), order=3)
 
 
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU])
+def test_a_second_derivative_saves_what_the_first_did_not_need(layer):
+    model, x, found = layer(5, 24).double(), variable(3, 3, 5), []
+    for function in (compiled(lambda x: model(x)[0]), lambda x: model(x)[0]):
+        (slope,) = torch.autograd.grad(function(x).sin().sum(), x, create_graph=True)
+        found.append(torch.autograd.grad(slope.square().sum(), list(model.parameters())))
+    assert_close(*found)
+
+
 def test_the_force_field_has_eagers_gradients():
     model, batch = force_field.ForceField().double(), force_field.molecules(2, 5)
     results = []

@@ -190,7 +190,7 @@ class Stage:
             self.earlier: list[Call] = [*before, *own]
             calls = self._save(calls, results)
         calls = needed_calls(calls, [*results, *self.saved, *self.written])
-        self.read = set(read_by(calls)).union(self.saved)
+        self.read = {*read_by(calls), *set(self.saved).intersection(inputs)}
         self._ports = list(
             dict.fromkeys(b for b in (*results, *self.saved) if b not in self.inputs)
         )
