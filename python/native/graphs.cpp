@@ -112,7 +112,7 @@ void bind_graphs(nb::module_& module, nb::class_<Host>& host) {
                   .loaded);
   });
   module.def("set_kernel", [](const Op& loose, size_t entry, uintptr_t address) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives the address as a number.
+    // The loader gives the address as a number.
     const_cast<hg_kernel*>(loose.loaded().file->kernels)[entry] =
         reinterpret_cast<hg_kernel>(address);  // NOLINT(performance-no-int-to-ptr)
   });

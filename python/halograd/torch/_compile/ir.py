@@ -179,6 +179,10 @@ class Call:
     def is_copy(self) -> bool:
         return not self.is_host and not self.is_vjp and self.op is library_op("_to_copy")
 
+    def is_of_library(self, name: str) -> bool:
+        """Whether it runs that op forward. A user's op may have the name too."""
+        return not self.is_host and not self.is_vjp and self.op.in_library and self.op.name == name
+
     @property
     def result(self) -> View:
         (view,) = self.writes.values()

@@ -23,8 +23,7 @@ def _turned(view: View) -> View:
 
 
 def _is(call: Call, name: str) -> bool:
-    is_plain = not call.is_host and not call.is_vjp and call.op.in_library and call.op.name == name
-    return is_plain and len(call.result.shape) == 2 and not call.symbols()
+    return call.is_of_library(name) and len(call.result.shape) == 2 and not call.symbols()
 
 
 def _is_sum(call: Call) -> bool:

@@ -44,12 +44,7 @@ def with_shared_heads(calls: Sequence[Call], results: Collection[Buffer]) -> lis
     copies: dict[Buffer, Call] = {}
     changed: dict[Call, Call] = {}
     for call in calls:
-        if (
-            not call.is_host
-            and not call.is_vjp
-            and call.op.in_library
-            and call.op.name == _ATTENTION
-        ):
+        if call.is_of_library(_ATTENTION):
             query, *repeated = call.arguments[:3]
             keys, values = (_unrepeated(view, copies.get(view.buffer)) for view in repeated)
             if keys and values and equal(keys.shape[1], values.shape[1]):
